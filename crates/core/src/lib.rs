@@ -1,0 +1,18 @@
+//! What batchlin's backends and adapters share: problem descriptions, shape checks, errors and
+//! derivative rules. It knows no device and no framework.
+//!
+//! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
+
+mod element;
+mod error;
+mod layout;
+mod options;
+pub mod rules;
+mod shape;
+pub mod tridiagonal;
+
+pub use element::{Element, Index, Real};
+pub use error::{Error, Result};
+pub use layout::{Batch, MAX_BATCH_DIMS, Matrices};
+pub use options::{Pivoting, Triangle};
+pub use shape::{Dims, broadcast, element_count, require_len, unravel};

@@ -1,0 +1,54 @@
+//! The choices that callers make about dense matrices.
+
+/// How an LU factorization chooses its pivots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Pivoting {
+    /// Each step swaps up the first entry of largest magnitude in its column.
+    #[default]
+    Partial,
+    /// No swaps. Stable for diagonally dominant and for positive definite matrices; on others a
+    /// zero pivot is a breakdown, and a small one loses accuracy.
+    None,
+}
+
+/// The part of a square matrix that a triangular solve uses. The rest may hold anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Triangle {
+    /// The diagonal and what lies below it.
+    Lower,
+    /// The diagonal and what lies above it.
+    Upper,
+    /// What lies below the diagonal, with ones on it.
+    UnitLower,
+    /// What lies above the diagonal, with ones on it.
+    UnitUpper,
+}
+
+#[doc(hidden)]
+impl Triangle {
+    pub fn is_lower(self) -> bool {
+        matches!(self, Self::Lower | Self::UnitLower)
+    }
+
+    pub fn is_unit(self) -> bool {
+        matches!(self, Self::UnitLower | Self::UnitUpper)
+    }
+
+    /// The same entries, seen in the transposed matrix.
+    pub fn transposed(self) -> Self {
+        match self {
+            Self::Lower => Self::Upper,
+            Self::Upper => Self::Lower,
+            Self::UnitLower => Self::UnitUpper,
+            Self::UnitUpper => Self::UnitLower,
+        }
+    }
+
+    /// Whether the entry is stored, rather than an implied zero or one.
+    #[inline]
+    pub fn holds(self, row: usize, col: usize) -> bool {
+        if row == col { !self.is_unit() } else { (row > col) == self.is_lower() }
+    }
+}

@@ -1,0 +1,68 @@
+//! Memory for results: not zeroed, and first touched by the threads that fill it.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use batchlin_core::{Error, Result};
+
+/// An empty vector with room for `len` elements. Fill its spare capacity, then set its length.
+///
+/// # Errors
+/// If the memory is not available.
+pub fn allocate<T>(op: &'static str, len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    let mut vec = Vec::<T>::new();
+    vec.try_reserve_exact(len).map_err(|_| Error::out_of_memory(op, bytes))?;
+    ask_for_huge_pages(vec.as_mut_ptr().cast(), bytes);
+    Ok(vec)
+}
+
+/// Faulting fresh memory in 4 KiB pages costs more than factoring the small matrices in it.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skip = start.align_offset(HUGE_PAGE);
+    let whole = bytes.saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: the range lies inside our allocation, and the advice changes no contents.
+        // A refusal only costs speed.
+        unsafe { libc::madvise(start.add(skip).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages(_: *mut u8, _: usize) {}
+
+/// A buffer, possibly uninitialized, of which several threads write disjoint parts.
+#[derive(Clone, Copy)]
+pub(crate) struct Shared<'a, T> {
+    start: *mut T,
+    len: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: it only hands out raw pointers; whoever writes through one answers for disjointness.
+unsafe impl<T: Send> Send for Shared<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Send> Sync for Shared<'_, T> {}
+
+impl<'a, T> Shared<'a, T> {
+    pub fn new(buffer: &'a mut [T]) -> Self {
+        Self { start: buffer.as_mut_ptr(), len: buffer.len(), borrow: PhantomData }
+    }
+
+    pub fn uninit(buffer: &'a mut [MaybeUninit<T>]) -> Self {
+        Self { start: buffer.as_mut_ptr().cast(), len: buffer.len(), borrow: PhantomData }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// A pointer to `len` elements from `offset`, which are checked to lie in the buffer.
+    #[inline(always)]
+    pub fn at(&self, offset: usize, len: usize) -> *mut T {
+        assert!(offset <= self.len && len <= self.len - offset);
+        self.start.wrapping_add(offset)
+    }
+}

@@ -1,0 +1,4 @@
+//! Tridiagonal systems.
+
+/// What the facade re-exports.
+pub mod api {}

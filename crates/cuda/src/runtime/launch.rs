@@ -1,0 +1,146 @@
+//! Specialised kernels: compiled once, kept for each context, and launched.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+use batchlin_core::{Error, Result};
+use batchlin_kernels::Kernel;
+use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+use cudarc::driver::{CudaContext, CudaFunction, CudaStream, result};
+use cudarc::nvrtc::Ptx;
+use smallvec::SmallVec;
+
+use super::nvrtc::Nvrtc;
+use super::{Checked, Limits, disk};
+
+type Defines = SmallVec<[(&'static str, i64); 24]>;
+
+/// A kernel with values for its macros.
+#[derive(Clone)]
+pub(crate) struct Variant {
+    kernel: &'static Kernel,
+    defines: Defines,
+}
+
+impl Variant {
+    pub fn of(kernel: &'static Kernel) -> Self {
+        Self { kernel, defines: Defines::new() }
+    }
+
+    /// Defines the macro `name`. Types go by their code, which `TypeOf` in `common.cuh` decodes.
+    pub fn with(mut self, name: &'static str, value: impl TryInto<i64>) -> Self {
+        self.defines.push((name, value.try_into().unwrap_or(i64::MAX)));
+        self
+    }
+
+    fn options(&self) -> Vec<String> {
+        self.defines.iter().map(|(name, value)| format!("-D{name}={value}")).collect()
+    }
+
+    /// Compiles for `arch`, past the caches. Needs no GPU.
+    pub fn compile(&self, arch: u32) -> Result<Vec<u8>> {
+        let _span = tracing::debug_span!("compile", kernel = ?self, arch).entered();
+        Nvrtc::get()?.compile(self.kernel, &self.options(), arch)
+    }
+
+    fn image(&self, arch: u32) -> Result<Vec<u8>> {
+        let toolchain =
+            format!("{} {:?} {arch} {self:?}", env!("CARGO_PKG_VERSION"), Nvrtc::get()?.version);
+        let sources =
+            self.kernel.headers.iter().chain([&self.kernel.source]).map(|source| source.text);
+        let entry = disk::Entry::new(sources.chain([toolchain.as_str()]));
+        if let Some(image) = entry.as_ref().and_then(disk::Entry::read) {
+            return Ok(image);
+        }
+        let image = self.compile(arch)?;
+        if let Some(Err(error)) = entry.map(|entry| entry.write(&image)) {
+            tracing::debug!(%error, "cannot write the kernel cache");
+        }
+        Ok(image)
+    }
+
+    fn load(&self, context: &Arc<CudaContext>) -> Result<CudaFunction> {
+        let limits = Limits::of(context)?;
+        let module = context
+            .load_module(Ptx::from_binary(self.image(limits.arch)?))
+            .checked("cuModuleLoadData")?;
+        let function = module.load_function(self.kernel.entry).checked("cuModuleGetFunction")?;
+        let dynamic = limits.shared_per_block as i32
+            - function.shared_size_bytes().checked("cuFuncGetAttribute")?;
+        function
+            .set_attribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, dynamic)
+            .checked("cuFuncSetAttribute")?;
+        Ok(function)
+    }
+
+    /// The loaded kernel. It keeps its context alive, so the key's address is never reused.
+    fn function(&self, context: &Arc<CudaContext>) -> Result<Arc<CudaFunction>> {
+        type Key = (usize, &'static str, Defines);
+        static LOADED: LazyLock<RwLock<HashMap<Key, Arc<CudaFunction>>>> =
+            LazyLock::new(RwLock::default);
+        let key = (context.cu_ctx() as usize, self.kernel.entry, self.defines.clone());
+        if let Some(function) = LOADED.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
+            return Ok(function.clone());
+        }
+        // Compiling holds no lock, so that other threads go on launching.
+        let function = Arc::new(self.load(context)?);
+        Ok(LOADED
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(key)
+            .or_insert(function)
+            .clone())
+    }
+}
+
+impl std::fmt::Debug for Variant {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} {}", self.kernel.entry, self.options().join(" "))
+    }
+}
+
+/// The size of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grid {
+    pub blocks: usize,
+    pub threads: usize,
+    /// Dynamic shared memory a block, in bytes.
+    pub shared: usize,
+}
+
+/// Queues a kernel whose one parameter is `arguments`. An empty grid does nothing.
+///
+/// # Safety
+/// `A` has the layout of the kernel's parameter, and the kernel stays within the buffers it names.
+pub(crate) unsafe fn launch<A>(
+    stream: &CudaStream,
+    variant: &Variant,
+    grid: Grid,
+    arguments: &A,
+) -> Result<()> {
+    if grid.blocks == 0 {
+        return Ok(());
+    }
+    if grid.blocks > i32::MAX as usize {
+        let expected = format!("at most {} thread blocks", i32::MAX);
+        return Err(Error::argument(variant.kernel.entry, "batch", expected, grid.blocks));
+    }
+    tracing::trace!(kernel = ?variant, ?grid, "launch");
+    let context = stream.context();
+    context.bind_to_thread().checked("cuCtxSetCurrent")?;
+    let function = variant.function(context)?;
+    let mut parameters = [std::ptr::from_ref(arguments).cast_mut().cast()];
+    let (blocks, threads) = ((grid.blocks as u32, 1, 1), (grid.threads as u32, 1, 1));
+    // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+    unsafe {
+        result::launch_kernel(
+            function.cu_function(),
+            blocks,
+            threads,
+            grid.shared as u32,
+            stream.cu_stream(),
+            &mut parameters,
+        )
+    }
+    .checked("cuLaunchKernel")
+}

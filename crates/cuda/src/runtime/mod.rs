@@ -1,0 +1,14 @@
+//! From a kernel's source to its launch.
+
+mod buffer;
+mod device;
+mod disk;
+mod launch;
+mod nvrtc;
+mod pool;
+
+pub(crate) use buffer::BatchMap;
+pub use buffer::{Buffer, BufferMut};
+pub(crate) use device::{Checked, Limits};
+pub(crate) use launch::{Grid, Variant, launch};
+pub use pool::{keep_freed_memory, trim_memory};
