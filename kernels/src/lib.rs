@@ -12,6 +12,7 @@ macro_rules! source {
     };
 }
 
+pub mod dense;
 pub mod tridiagonal;
 
 /// One source file.

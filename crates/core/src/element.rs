@@ -50,7 +50,7 @@ impl Real for f64 {
 }
 
 /// A type that holds pivots and permutations: `u32`, `i32` or `i64`.
-pub trait Index: sealed::Sealed + Copy + Send + Sync + Into<i64> + 'static {
+pub trait Index: sealed::Sealed + Copy + Default + Send + Sync + Into<i64> + 'static {
     /// The type's code in the CUDA kernels.
     #[doc(hidden)]
     const CODE: i64;

@@ -5,14 +5,21 @@
 
 mod element;
 mod error;
+mod job;
 mod layout;
+pub mod operands;
 mod options;
+mod pivots;
+mod problem;
 pub mod rules;
 mod shape;
 pub mod tridiagonal;
 
 pub use element::{Element, Index, Real};
 pub use error::{Error, Result};
+pub use job::{Inputs, Job, Operand, Outputs, Source, Task};
 pub use layout::{Batch, MAX_BATCH_DIMS, Matrices};
 pub use options::{Pivoting, Triangle};
+pub use pivots::{PivotJob, PivotTask};
+pub use problem::{LuProblem, PermutationProblem, SolveProblem};
 pub use shape::{Dims, broadcast, element_count, require_len, unravel};

@@ -2,10 +2,17 @@
 //!
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
+pub mod api;
+mod dense;
 mod memory;
 mod parallel;
+mod permutation;
 mod simd;
+mod storage;
 pub mod tridiagonal;
 
+pub use dense::{run, workspace_bytes};
 pub use memory::allocate;
+pub use permutation::run_pivots;
 pub use simd::simd_level;
+pub use storage::{Indices, Input, Output, Stored};

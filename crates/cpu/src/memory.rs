@@ -55,6 +55,10 @@ impl<'a, T> Shared<'a, T> {
         Self { start: buffer.as_mut_ptr().cast(), len: buffer.len(), borrow: PhantomData }
     }
 
+    pub fn into_bytes(self) -> Shared<'a, u8> {
+        Shared { start: self.start.cast(), len: self.len * size_of::<T>(), borrow: PhantomData }
+    }
+
     pub fn len(&self) -> usize {
         self.len
     }

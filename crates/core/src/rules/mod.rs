@@ -4,5 +4,6 @@
 //! derivative. Fused backward kernels are faster routes to the same values.
 
 mod algebra;
+pub mod dense;
 
 pub use algebra::Algebra;

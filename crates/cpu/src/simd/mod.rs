@@ -150,6 +150,16 @@ pub(crate) trait Vector:
         Self::splat(Float::of(value))
     }
 
+    /// Each lane holds its number.
+    #[inline(always)]
+    fn iota() -> Self {
+        let mut numbers = Self::zero();
+        for lane in 0..Self::LANES {
+            numbers.lanes_mut()[lane] = Float::of(lane as f64);
+        }
+        numbers
+    }
+
     #[inline(always)]
     fn any(mask: Self::Mask) -> bool {
         Self::bits(mask) != 0

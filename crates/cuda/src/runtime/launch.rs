@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::nvrtc::Nvrtc;
 use super::{Checked, Limits, disk};
 
-type Defines = SmallVec<[(&'static str, i64); 24]>;
+type Defines = SmallVec<[(&'static str, i64); 32]>;
 
 /// A kernel with values for its macros.
 #[derive(Clone)]

@@ -1,0 +1,201 @@
+//! The tensor methods.
+
+use batchlin_core::{Pivoting, Task, Triangle};
+use candle_core::{Result, Tensor};
+
+use super::Lu;
+use super::system::System;
+use crate::ops::{LuOp, PivotsToPermutationOp};
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for candle_core::Tensor {}
+}
+
+/// Linear algebra on the last two dims of a tensor; `..` stands for any batch dims, or none.
+///
+/// Every floating result is differentiable. F16 and BF16 are computed in F32.
+pub trait LinalgExt: sealed::Sealed {
+    /// Factors `(.., m, n)` matrices as `P L U`, with partial pivoting.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// assert_eq!(a.lu()?.packed().to_vec2::<f64>()?, [[4., 2.], [0.25, 1.5]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn lu(&self) -> Result<Lu>;
+
+    /// Like [`lu`](Self::lu), with a choice of pivoting.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// let lu = a.lu_with(batchlin::Pivoting::None)?;
+    /// assert_eq!(lu.packed().to_vec2::<f64>()?, [[1., 2.], [4., -6.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn lu_with(&self, pivoting: Pivoting) -> Result<Lu>;
+
+    /// Solves `A X = B` for `(.., n, n)` matrices and `(.., n, r)` right sides, whose batch dims
+    /// broadcast. A singular or non-finite item's solution is NaN.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[[5f64], [8.]], &Device::Cpu)?;
+    /// assert_eq!(a.solve(&b)?.to_vec2::<f64>()?, [[1.], [2.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square, or `b` differs from them in size, batch, dtype or device.
+    fn solve(&self, b: &Tensor) -> Result<Tensor>;
+
+    /// Like [`solve`](Self::solve), for `(.., n)` right sides.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[5f64, 8.], &Device::Cpu)?;
+    /// assert_eq!(a.solve_vec(&b)?.to_vec1::<f64>()?, [1., 2.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square, or `b` differs from them in size, batch, dtype or device.
+    fn solve_vec(&self, b: &Tensor) -> Result<Tensor>;
+
+    /// Like [`solve`](Self::solve), with one triangle of each matrix. The other entries may hold
+    /// anything, and their gradient is zero.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[[5f64], [8.]], &Device::Cpu)?;
+    /// let x = a.solve_triangular(&b, batchlin::Triangle::Lower)?;
+    /// assert_eq!(x.to_vec2::<f64>()?, [[5.], [-6.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square, or `b` differs from them in size, batch, dtype or device.
+    fn solve_triangular(&self, b: &Tensor, triangle: Triangle) -> Result<Tensor>;
+
+    /// The inverses of `(.., n, n)` matrices. That of a singular or non-finite one is NaN.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[0f64, 2.], [4., 0.]], &Device::Cpu)?;
+    /// assert_eq!(a.inv()?.to_vec2::<f64>()?, [[0., 0.25], [0.5, 0.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn inv(&self) -> Result<Tensor>;
+
+    /// The `(..)` determinants. One overflows only if its true value does, and has its true gradient
+    /// at a singular matrix too.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// assert_eq!(a.det()?.to_scalar::<f64>()?, -6.);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn det(&self) -> Result<Tensor>;
+
+    /// The sign and the logarithm of the magnitude of each determinant: `(0, -inf)` if it is zero.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+    /// let (sign, log) = a.slogdet()?;
+    /// assert_eq!((sign.to_scalar::<f64>()?, log.to_scalar::<f64>()?), (-1., 6f64.ln()));
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn slogdet(&self) -> Result<(Tensor, Tensor)>;
+
+    /// Turns `(.., k)` pivots into `(.., size)` permutations of the same dtype. On a GPU it waits
+    /// for the check of the pivots.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let pivots = Tensor::new(&[2u32, 2], &Device::Cpu)?;
+    /// assert_eq!(pivots.pivots_to_permutation(4)?.to_vec1::<u32>()?, [2, 0, 1, 3]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the dtype is not U32, I32 or I64, `size < k`, or a pivot lies outside `0..size`.
+    fn pivots_to_permutation(&self, size: usize) -> Result<Tensor>;
+}
+
+impl LinalgExt for Tensor {
+    fn lu(&self) -> Result<Lu> {
+        self.lu_with(Pivoting::Partial)
+    }
+
+    fn lu_with(&self, pivoting: Pivoting) -> Result<Lu> {
+        LuOp::new(pivoting).apply(self)
+    }
+
+    fn solve(&self, b: &Tensor) -> Result<Tensor> {
+        System::matrix(self).solve("solve", b, false, false)
+    }
+
+    fn solve_vec(&self, b: &Tensor) -> Result<Tensor> {
+        System::matrix(self).solve("solve_vec", b, true, false)
+    }
+
+    fn solve_triangular(&self, b: &Tensor, triangle: Triangle) -> Result<Tensor> {
+        System::triangle(self, triangle).solve("solve_triangular", b, false, false)
+    }
+
+    fn inv(&self) -> Result<Tensor> {
+        Ok(System::matrix(self).apply("inv", Task::Inverse, self.dtype())?.0)
+    }
+
+    fn det(&self) -> Result<Tensor> {
+        Ok(System::matrix(self).apply("det", Task::Det { log: false }, self.dtype())?.0)
+    }
+
+    fn slogdet(&self) -> Result<(Tensor, Tensor)> {
+        System::matrix(self).slogdet(self.dtype())
+    }
+
+    fn pivots_to_permutation(&self, size: usize) -> Result<Tensor> {
+        PivotsToPermutationOp::new(size).apply(self)
+    }
+}

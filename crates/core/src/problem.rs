@@ -1,0 +1,170 @@
+//! The problem descriptions of the buffer API.
+
+use crate::{
+    Element, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Result, Source, Task,
+    element_count,
+};
+
+/// `count` row-major matrices, `stride` apart or else without gaps.
+fn layout(
+    op: &'static str,
+    argument: &'static str,
+    [count, rows, cols]: [usize; 3],
+    stride: Option<usize>,
+) -> Result<Matrices> {
+    element_count(op, argument, &[count, rows, cols])?;
+    Ok(Matrices::strided(count, rows, cols, stride.unwrap_or(rows * cols)))
+}
+
+/// A batch of row-major matrices to factor.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; }
+/// use batchlin::{LuProblem, Pivoting};
+///
+/// // A thousand 3×3 matrices, each padded to 12 elements.
+/// let problem = LuProblem::new(1000, 3, 3).batch_stride(12).pivoting(Pivoting::None);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LuProblem {
+    dims: [usize; 3],
+    stride: Option<usize>,
+    pivoting: Pivoting,
+}
+
+impl LuProblem {
+    /// `count` matrices of `rows × cols`, without gaps, with partial pivoting.
+    pub fn new(count: usize, rows: usize, cols: usize) -> Self {
+        Self { dims: [count, rows, cols], stride: None, pivoting: Pivoting::Partial }
+    }
+
+    /// Sets the distance between input matrices, in elements. The outputs never have gaps.
+    #[must_use]
+    pub fn batch_stride(self, stride: usize) -> Self {
+        Self { stride: Some(stride), ..self }
+    }
+
+    /// Sets how pivots are chosen.
+    #[must_use]
+    pub fn pivoting(self, pivoting: Pivoting) -> Self {
+        Self { pivoting, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn job(&self, element: Element) -> Result<Job> {
+        let a = Operand { layout: layout("lu", "a", self.dims, self.stride)?, element };
+        Ok(Job::new("lu", Source::Matrix(self.pivoting), Task::Factor, a))
+    }
+}
+
+/// A batch of systems `A X = B`, with each `A` given by its packed factors and pivots.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; }
+/// // One 8×8 matrix, transposed, for a thousand pairs of right sides.
+/// let problem = batchlin::SolveProblem::new(1000, 8, 2).shared_factors().transposed();
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SolveProblem {
+    dims: [usize; 3],
+    stride: Option<usize>,
+    shared: bool,
+    transposed: bool,
+    trusted: bool,
+}
+
+impl SolveProblem {
+    /// `count` systems of size `n`, each with a row-major `B` of `n × sides`, without gaps.
+    pub fn new(count: usize, n: usize, sides: usize) -> Self {
+        Self {
+            dims: [count, n, sides],
+            stride: None,
+            shared: false,
+            transposed: false,
+            trusted: false,
+        }
+    }
+
+    /// Sets the distance between one `B` and the next, in elements. `X` never has gaps.
+    #[must_use]
+    pub fn batch_stride(self, stride: usize) -> Self {
+        Self { stride: Some(stride), ..self }
+    }
+
+    /// Uses the first factors and pivots for every system.
+    #[must_use]
+    pub fn shared_factors(self) -> Self {
+        Self { shared: true, ..self }
+    }
+
+    /// Solves `Aᵀ X = B`.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        Self { transposed: true, ..self }
+    }
+
+    /// Skips the check of the pivots, which on a GPU waits for the device. A pivot outside `0..n`
+    /// then makes its system's solution NaN instead of the call an error.
+    #[must_use]
+    pub fn trust_pivots(self) -> Self {
+        Self { trusted: true, ..self }
+    }
+
+    /// The solve, and the check to run before it.
+    #[doc(hidden)]
+    pub fn job(&self, element: Element) -> Result<(Job, Option<PivotJob>)> {
+        const OP: &str = "lu_solve";
+        let ([count, n, _], stride) = (self.dims, self.shared.then_some(0));
+        let a = Operand { layout: layout(OP, "packed", [count, n, n], stride)?, element };
+        let mut job = Job::new(OP, Source::Factors, Task::Solve { transposed: self.transposed }, a);
+        job.pivots = layout(OP, "pivots", [count, 1, n], stride)?;
+        job.b = Some(Operand { layout: layout(OP, "b", self.dims, self.stride)?, element });
+        let distinct = Matrices::dense(if self.shared { count.min(1) } else { count }, 1, n);
+        Ok((job, (!self.trusted).then(|| PivotJob::new(OP, PivotTask::Rebase(0), distinct, n))))
+    }
+}
+
+/// A batch of pivot sequences to turn into permutations.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; }
+/// // The row orders of a thousand 5×2 matrices.
+/// let problem = batchlin::PermutationProblem::new(1000, 2, 5);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PermutationProblem {
+    dims: [usize; 3],
+    size: usize,
+    stride: Option<usize>,
+    trusted: bool,
+}
+
+impl PermutationProblem {
+    /// `count` sequences of `steps` pivots, without gaps, that each permute `size` rows.
+    pub fn new(count: usize, steps: usize, size: usize) -> Self {
+        Self { dims: [count, 1, steps], size, stride: None, trusted: false }
+    }
+
+    /// Sets the distance between sequences, in elements. The permutations never have gaps.
+    #[must_use]
+    pub fn batch_stride(self, stride: usize) -> Self {
+        Self { stride: Some(stride), ..self }
+    }
+
+    /// On a GPU, skips the wait for the check of the pivots. A pivot outside `0..size` then swaps
+    /// nothing. The CPU, which has nothing to wait for, always checks.
+    #[must_use]
+    pub fn trust_pivots(self) -> Self {
+        Self { trusted: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn job(&self) -> Result<PivotJob> {
+        const OP: &str = "pivots_to_permutation";
+        let pivots = layout(OP, "pivots", self.dims, self.stride)?;
+        Ok(PivotJob {
+            trusted: self.trusted,
+            ..PivotJob::new(OP, PivotTask::Permutation, pivots, self.size)
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! What can be read off, or solved with, the factors in a tile.
+
+use batchlin_core::{Source, Triangle};
+use num_traits::AsPrimitive;
+
+use super::determinant::Product;
+use super::tile::{Regime, Tile};
+use crate::simd::Vector;
+
+pub(super) struct Factors<'a, R: Regime> {
+    pub tile: Tile<'a, R::Entry>,
+    pub pivots: &'a [R::Entry],
+    pub source: Source,
+    /// The lanes with a zero on the diagonal.
+    pub singular: <R::Entry as Vector>::Mask,
+    /// The lanes with an infinity or NaN on the diagonal, as there is if any entry was one.
+    pub broken: <R::Entry as Vector>::Mask,
+}
+
+impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
+    /// `bad` is NaN in the lanes whose pivots are invalid, and zero in the others.
+    #[inline(always)]
+    pub fn new(tile: Tile<'a, E>, pivots: &'a [E], source: Source, mut bad: E) -> Self {
+        let mut singular = E::zero().gt(E::zero());
+        if !matches!(source, Source::Triangle(triangle) if triangle.is_unit()) {
+            for k in 0..tile.rows.min(tile.cols) {
+                let diagonal = tile.data[k * tile.cols + k];
+                singular = E::or(singular, diagonal.eq(E::zero()));
+                bad = diagonal.mul_add(E::zero(), bad);
+            }
+        }
+        Self { tile, pivots, source, singular, broken: E::not(bad.eq(bad)) }
+    }
+
+    #[inline(always)]
+    pub fn entry(&self, lane: usize, i: usize, j: usize) -> E::Lane {
+        self.tile.data[i * self.tile.cols + j].lanes()[lane]
+    }
+
+    /// Whether a lane is singular, and whether it is broken.
+    #[inline(always)]
+    pub fn health(&self, lane: usize) -> (bool, bool) {
+        (E::bits(self.singular) >> lane & 1 == 1, E::bits(self.broken) >> lane & 1 == 1)
+    }
+
+    #[inline(always)]
+    pub fn info(&self, lane: usize) -> u32 {
+        if !self.health(lane).0 {
+            return 0;
+        }
+        let steps = self.tile.rows.min(self.tile.cols);
+        (0..steps).position(|k| self.entry(lane, k, k).as_() == 0.0).map_or(0, |k| k as u32 + 1)
+    }
+
+    /// The determinant, with each zero pivot taken as one.
+    #[inline(always)]
+    pub fn nonzero_determinant(&self, lane: usize) -> Product {
+        let (mut product, mut swaps) = (Product::ONE, 0);
+        for (k, pivot) in self.pivots.iter().enumerate() {
+            let diagonal: f64 = self.entry(lane, k, k).as_();
+            product = product.and(if diagonal == 0.0 { 1.0 } else { diagonal });
+            swaps += i32::from(R::pivot(pivot, lane) != k);
+        }
+        product.mantissa *= f64::from(1 - 2 * (swaps & 1));
+        product
+    }
+
+    /// One in the regular lanes, and NaN in the others.
+    #[inline(always)]
+    pub fn gain(&self) -> E {
+        E::select(E::or(self.singular, self.broken), E::of(f64::NAN), E::of(1.0))
+    }
+
+    /// `x = A⁻¹ x`, or `A⁻ᵀ x`.
+    #[inline(always)]
+    pub fn solve(&self, x: &mut Tile<E>, transposed: bool) {
+        let part = |triangle| {
+            if transposed {
+                self.tile.part(triangle).transposed()
+            } else {
+                self.tile.part(triangle)
+            }
+        };
+        if let Source::Triangle(triangle) = self.source {
+            return R::solve(part(triangle), x);
+        }
+        let order = if transposed {
+            [Triangle::Upper, Triangle::UnitLower]
+        } else {
+            [Triangle::UnitLower, Triangle::Upper]
+        };
+        if !transposed {
+            R::swap_rows(x, self.pivots, false);
+        }
+        for triangle in order {
+            R::solve(part(triangle), x);
+        }
+        if transposed {
+            R::swap_rows(x, self.pivots, true);
+        }
+    }
+}

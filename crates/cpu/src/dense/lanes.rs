@@ -1,0 +1,216 @@
+//! Small matrices, one a lane. Every lane runs the textbook loops; pivoting is by masked blends.
+
+use std::marker::PhantomData;
+
+use batchlin_core::Pivoting;
+use num_traits::AsPrimitive;
+
+use super::tile::{Part, Regime, Tile};
+use crate::simd::{Float, Vector};
+
+pub(super) struct Lanes<V>(PhantomData<V>);
+
+/// Evaluates `$body` with `$n` as a constant where it is tiny, so that the loops over it unroll.
+macro_rules! unrolled {
+    ($size:expr, |$n:ident| $body:expr) => {
+        unrolled!($size, |$n| $body, 2 3 4 5 6 8)
+    };
+    ($size:expr, |$n:ident| $body:expr, $($tiny:literal)*) => {
+        match $size {
+            $($tiny => { let $n = $tiny; $body })*
+            $n => $body,
+        }
+    };
+}
+
+#[inline(always)]
+fn index<V: Vector>(i: usize) -> V {
+    V::splat(Float::of(f64::from(i as i32)))
+}
+
+#[inline(always)]
+fn swap_where<V: Vector>(mask: V::Mask, (upper, lower): (&mut [V], &mut [V])) {
+    for (x, y) in upper.iter_mut().zip(lower) {
+        (*x, *y) = (V::select(mask, *y, *x), V::select(mask, *x, *y));
+    }
+}
+
+/// Swaps row `k` with each lane's row `pivot`, which lies in `first..`.
+#[inline(always)]
+fn swap_with<V: Vector>(x: &mut Tile<V>, k: usize, pivot: V, first: usize) {
+    if x.rows - first <= V::LANES + 1 {
+        for i in (first..x.rows).filter(|&i| i != k) {
+            swap_where(pivot.eq(index(i)), x.two_rows(k.min(i), k.max(i)));
+        }
+        return;
+    }
+    // There are fewer lanes than candidates.
+    for lane in 0..V::LANES {
+        let i = Lanes::<V>::pivot(&pivot, lane);
+        if i != k {
+            swap_where(V::iota().eq(index(lane)), x.two_rows(k.min(i), k.max(i)));
+        }
+    }
+}
+
+#[inline(always)]
+fn factor<V: Vector>(mut a: Tile<V>, pivots: &mut [V], pivoting: Pivoting) {
+    let (m, n) = (a.rows, a.cols);
+    for k in 0..m.min(n) {
+        pivots[k] = index(k);
+        if pivoting != Pivoting::None {
+            let (mut largest, mut pivot) = (a.data[k * n + k].abs(), pivots[k]);
+            for i in k + 1..m {
+                let candidate = a.data[i * n + k].abs();
+                let better = candidate.gt(largest);
+                (largest, pivot) =
+                    (V::select(better, candidate, largest), V::select(better, index(i), pivot));
+            }
+            pivots[k] = pivot;
+            swap_with(&mut a, k, pivot, k + 1);
+        }
+        // Below a zero pivot there is nothing to eliminate, so the column stays as it is.
+        let diagonal = a.data[k * n + k];
+        let divisor = V::select(diagonal.eq(V::zero()), V::of(1.0), diagonal);
+        for i in k + 1..m {
+            let (upper, row) = a.two_rows(k, i);
+            let factor = row[k] / divisor;
+            row[k] = factor;
+            for (x, &u) in row[k + 1..].iter_mut().zip(&upper[k + 1..]) {
+                *x = x.sub_product(factor, u);
+            }
+        }
+    }
+}
+
+/// Subtracts from `W` columns of the `step`-th row their products with the rows before it.
+#[inline(always)]
+fn subtract_earlier<V: Vector, const W: usize>(
+    t: &Part<V>,
+    x: &Tile<V>,
+    step: usize,
+    left: usize,
+    sums: &mut [V; W],
+) {
+    for earlier in 0..step {
+        let k = t.nth(earlier);
+        let (entry, row) = (t.at(t.nth(step), k), &x.data[k * x.cols + left..][..W]);
+        for c in 0..W {
+            sums[c] = sums[c].sub_product(entry, row[c]);
+        }
+    }
+}
+
+/// Solves with, or multiplies by, the triangle in `W` columns from `left`.
+#[inline(always)]
+fn apply_to<V: Vector, const W: usize, const SOLVE: bool>(
+    t: &Part<V>,
+    x: &mut Tile<V>,
+    left: usize,
+) {
+    for count in 0..t.n {
+        // A product reads the earlier rows before they change.
+        let step = if SOLVE { count } else { t.n - 1 - count };
+        let i = t.nth(step);
+        let diagonal = if t.triangle.is_unit() { V::of(1.0) } else { t.at(i, i) };
+        let mut sums = [V::zero(); W];
+        if SOLVE {
+            sums.copy_from_slice(&x.row(i)[left..][..W]);
+        }
+        subtract_earlier(t, x, step, left, &mut sums);
+        for (x, sum) in x.row(i)[left..][..W].iter_mut().zip(sums) {
+            *x = match SOLVE {
+                true if t.triangle.is_unit() => sum,
+                true => sum / diagonal,
+                false => diagonal.mul_add(*x, -sum),
+            };
+        }
+    }
+}
+
+fn apply<V: Vector, const SOLVE: bool>(t: Part<V>, x: &mut Tile<V>) {
+    V::vectorize(
+        #[inline(always)]
+        move || {
+            let x = &mut Tile::new(x.data, x.rows, x.cols);
+            let mut left = 0;
+            while left + 8 <= x.cols {
+                apply_to::<V, 8, SOLVE>(&t, x, left);
+                left += 8;
+            }
+            if left + 4 <= x.cols {
+                apply_to::<V, 4, SOLVE>(&t, x, left);
+                left += 4;
+            }
+            for left in left..x.cols {
+                apply_to::<V, 1, SOLVE>(&t, x, left);
+            }
+        },
+    )
+}
+
+impl<V: Vector> Regime for Lanes<V> {
+    type Wide = V;
+    type Entry = V;
+
+    fn spare(_: usize, _: usize) -> usize {
+        0
+    }
+
+    #[inline(always)]
+    fn pivot(stored: &V, lane: usize) -> usize {
+        // SAFETY: a stored pivot is a small whole number.
+        unsafe { stored.lanes()[lane].as_().to_int_unchecked::<i32>() as usize }
+    }
+
+    #[inline(always)]
+    fn set_pivot(stored: &mut V, lane: usize, row: usize) {
+        stored.lanes_mut()[lane] = Float::of(f64::from(row as i32));
+    }
+
+    fn factor(a: &mut Tile<V>, pivots: &mut [V], pivoting: Pivoting, _: &mut [V]) {
+        V::vectorize(
+            #[inline(always)]
+            move || match a.rows == a.cols {
+                true => unrolled!(a.rows, |n| factor(Tile::new(a.data, n, n), pivots, pivoting)),
+                false => factor(Tile::new(a.data, a.rows, a.cols), pivots, pivoting),
+            },
+        )
+    }
+
+    fn swap_rows(x: &mut Tile<V>, pivots: &[V], undo: bool) {
+        V::vectorize(
+            #[inline(always)]
+            move || {
+                let x = &mut Tile::new(x.data, x.rows, x.cols);
+                for step in 0..pivots.len() {
+                    let k = if undo { pivots.len() - 1 - step } else { step };
+                    // Pivots from a factorization never point up, but a user's may.
+                    swap_with(
+                        x,
+                        k,
+                        pivots[k],
+                        if V::any(index::<V>(k).gt(pivots[k])) { 0 } else { k + 1 },
+                    );
+                }
+            },
+        )
+    }
+
+    fn solve(t: Part<V>, x: &mut Tile<V>) {
+        apply::<V, true>(t, x);
+    }
+
+    fn multiply(t: Part<V>, x: &mut Tile<V>) {
+        apply::<V, false>(t, x);
+    }
+
+    #[inline(always)]
+    fn transpose(from: &Tile<V>, to: &mut Tile<V>) {
+        for i in 0..to.rows {
+            for (j, x) in to.row(i).iter_mut().enumerate() {
+                *x = from.data[j * from.cols + i];
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Larger matrices, one at a time, with vectors along the rows.
+//!
+//! LU goes in Crout's order, a panel of columns at a time: each block is brought up to date once,
+//! in registers, just before it is finished.
+
+mod block;
+mod panel;
+
+use std::marker::PhantomData;
+
+use batchlin_core::{Pivoting, Triangle};
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use self::block::{Finish, Strided, sweep};
+use super::tile::{Part, Regime, Tile};
+use super::transpose::transpose_apart;
+use crate::simd::Vector;
+
+pub(super) struct Rows<V>(PhantomData<V>);
+
+/// The columns of a panel: a whole vector, and no fewer than a block has rows.
+const fn panel_width<V: Vector>() -> usize {
+    if V::LANES > block::HEIGHT { V::LANES } else { block::HEIGHT }
+}
+
+#[inline(always)]
+fn swap<E>(x: &mut Tile<E>, i: usize, j: usize) {
+    if i != j {
+        let (upper, lower) = x.two_rows(i.min(j), i.max(j));
+        upper.swap_with_slice(lower);
+    }
+}
+
+#[inline(always)]
+fn factor<V: Vector>(
+    a: &mut Tile<V::Single>,
+    pivots: &mut [V::Single],
+    pivoting: Pivoting,
+    spare: &mut [V::Lane],
+) {
+    let (m, n, steps) = (a.rows, a.cols, a.rows.min(a.cols));
+    for start in (0..steps).step_by(panel_width::<V>()) {
+        let end = steps.min(start + panel_width::<V>());
+        let (height, width, pitch) =
+            (m - start, end - start, (m - start).next_multiple_of(V::LANES));
+        let columns = &mut spare[..width * pitch];
+        for column in columns.chunks_exact_mut(pitch) {
+            V::zero().store(&mut column[pitch - V::LANES..]);
+        }
+
+        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), n);
+        // SAFETY: all blocks lie within the m × n tile, and `columns` holds `width` rows of `pitch`.
+        unsafe {
+            // A11 and A21 -= (L10 and L20) U01.
+            if start > 0 {
+                sweep::<V>(
+                    whole,
+                    whole.from(0, start),
+                    start..m,
+                    width,
+                    Finish::Subtract { depth: start },
+                );
+            }
+            transpose_apart::<V>(
+                (whole.from(start, start).start, n),
+                (columns.as_mut_ptr(), pitch),
+                height,
+                width,
+            );
+        }
+        let swaps = panel::factor::<V>(columns, pitch, width, pivoting);
+        for k in start..end {
+            Rows::<V>::set_pivot(&mut pivots[k], 0, start + swaps[k - start]);
+            swap(a, k, start + swaps[k - start]);
+        }
+
+        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), n);
+        // SAFETY: as above.
+        unsafe {
+            transpose_apart::<V>(
+                (columns.as_ptr(), pitch),
+                (whole.from(start, start).start, n),
+                width,
+                height,
+            );
+            // U12 = L11⁻¹ (A12 - L10 U02).
+            if end < n {
+                sweep::<V>(
+                    whole,
+                    whole.from(0, end),
+                    start..end,
+                    n - end,
+                    Finish::Solve { unit: true },
+                );
+            }
+        }
+    }
+}
+
+fn apply<V: Vector>(t: Part<V::Single>, x: &mut Tile<V::Single>, finish: Finish) {
+    assert!(t.data.len() == t.n * t.n && x.rows == t.n && x.data.len() == x.rows * x.cols);
+    if x.data.is_empty() {
+        return;
+    }
+    let start = t.data.as_ptr().cast_mut().cast::<V::Lane>();
+    let mut triangle =
+        Strided { start, down: t.row_stride as isize, across: t.col_stride as isize };
+    let mut sides = Strided::rows(x.data.as_mut_ptr().cast::<V::Lane>(), x.cols);
+    // SAFETY: the shapes are checked above, and the triangle is only read.
+    unsafe {
+        if matches!(t.triangle, Triangle::Upper | Triangle::UnitUpper) {
+            // An upper triangle is a lower one read backwards.
+            triangle = Strided {
+                down: -triangle.down,
+                across: -triangle.across,
+                ..triangle.from(t.n - 1, t.n - 1)
+            };
+            sides = Strided { down: -sides.down, ..sides.from(t.n - 1, 0) };
+        }
+        sweep::<V>(triangle, sides, 0..t.n, x.cols, finish);
+    }
+}
+
+impl<V: Vector> Regime for Rows<V> {
+    type Wide = V;
+    type Entry = V::Single;
+
+    fn spare(rows: usize, cols: usize) -> usize {
+        panel_width::<V>().min(rows).min(cols).saturating_mul(rows.saturating_add(V::LANES))
+    }
+
+    /// A pivot is stored in an entry's bits, since an `f32` cannot count every row.
+    #[inline(always)]
+    fn pivot(stored: &V::Single, _: usize) -> usize {
+        cast_slice::<_, u32>(stored.lanes())[0] as usize
+    }
+
+    #[inline(always)]
+    fn set_pivot(stored: &mut V::Single, _: usize, row: usize) {
+        cast_slice_mut::<_, u32>(stored.lanes_mut())[0] = row as u32;
+    }
+
+    fn factor(
+        a: &mut Tile<V::Single>,
+        pivots: &mut [V::Single],
+        pivoting: Pivoting,
+        spare: &mut [V::Single],
+    ) {
+        V::vectorize(
+            #[inline(always)]
+            move || {
+                factor::<V>(
+                    &mut Tile::new(a.data, a.rows, a.cols),
+                    pivots,
+                    pivoting,
+                    cast_slice_mut(spare),
+                )
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn swap_rows(x: &mut Tile<V::Single>, pivots: &[V::Single], undo: bool) {
+        for step in 0..pivots.len() {
+            let k = if undo { pivots.len() - 1 - step } else { step };
+            swap(x, k, Self::pivot(&pivots[k], 0));
+        }
+    }
+
+    fn solve(t: Part<V::Single>, x: &mut Tile<V::Single>) {
+        let unit = t.triangle.is_unit();
+        apply::<V>(t, x, Finish::Solve { unit });
+    }
+
+    fn multiply(t: Part<V::Single>, x: &mut Tile<V::Single>) {
+        let unit = t.triangle.is_unit();
+        apply::<V>(t, x, Finish::Multiply { unit });
+    }
+
+    fn transpose(from: &Tile<V::Single>, to: &mut Tile<V::Single>) {
+        let n = from.rows;
+        assert!(from.data.len() == n * n && to.data.len() == n * n);
+        // SAFETY: both tiles hold n × n numbers, and one is borrowed mutably.
+        unsafe {
+            transpose_apart::<V>(
+                (from.data.as_ptr().cast(), n),
+                (to.data.as_mut_ptr().cast(), n),
+                n,
+                n,
+            )
+        }
+    }
+}

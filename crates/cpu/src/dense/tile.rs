@@ -1,0 +1,99 @@
+//! Matrices in scratch memory, and what a regime can do with them.
+
+use batchlin_core::{Pivoting, Triangle};
+
+use crate::simd::Vector;
+
+/// A dense row-major matrix.
+pub(super) struct Tile<'a, E> {
+    pub data: &'a mut [E],
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl<'a, E> Tile<'a, E> {
+    #[inline(always)]
+    pub fn new(data: &'a mut [E], rows: usize, cols: usize) -> Self {
+        Self { data: &mut data[..rows * cols], rows, cols }
+    }
+
+    #[inline(always)]
+    pub fn row(&mut self, i: usize) -> &mut [E] {
+        &mut self.data[i * self.cols..][..self.cols]
+    }
+
+    /// Two different rows, of which `upper` comes first.
+    #[inline(always)]
+    pub fn two_rows(&mut self, upper: usize, lower: usize) -> (&mut [E], &mut [E]) {
+        let (before, after) = self.data.split_at_mut(lower * self.cols);
+        (&mut before[upper * self.cols..][..self.cols], &mut after[..self.cols])
+    }
+
+    /// One triangle of this square tile.
+    #[inline(always)]
+    pub fn part(&self, triangle: Triangle) -> Part<'_, E> {
+        Part { data: self.data, n: self.rows, row_stride: self.cols, col_stride: 1, triangle }
+    }
+}
+
+/// A triangular matrix within a square tile.
+pub(super) struct Part<'a, E> {
+    pub data: &'a [E],
+    pub n: usize,
+    pub row_stride: usize,
+    pub col_stride: usize,
+    pub triangle: Triangle,
+}
+
+impl<E: Copy> Part<'_, E> {
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self {
+            row_stride: self.col_stride,
+            col_stride: self.row_stride,
+            triangle: self.triangle.transposed(),
+            ..self
+        }
+    }
+
+    #[inline(always)]
+    pub fn at(&self, i: usize, j: usize) -> E {
+        self.data[i * self.row_stride + j * self.col_stride]
+    }
+
+    /// The `step`-th row that substitution solves.
+    #[inline(always)]
+    pub fn nth(&self, step: usize) -> usize {
+        if self.triangle.is_lower() { step } else { self.n - 1 - step }
+    }
+}
+
+/// A way to hold matrices in vectors. Its routines are compiled as functions of their own.
+pub(super) trait Regime {
+    /// The CPU's vector.
+    type Wide: Vector<Lane = <Self::Entry as Vector>::Lane>;
+    /// One entry of each of the matrices that a tile holds.
+    type Entry: Vector;
+
+    /// Entries of scratch that [`factor`](Self::factor) needs.
+    fn spare(rows: usize, cols: usize) -> usize;
+
+    /// The row that a lane's stored pivot names.
+    fn pivot(stored: &Self::Entry, lane: usize) -> usize;
+    fn set_pivot(stored: &mut Self::Entry, lane: usize, row: usize);
+
+    fn factor(
+        a: &mut Tile<Self::Entry>,
+        pivots: &mut [Self::Entry],
+        pivoting: Pivoting,
+        spare: &mut [Self::Entry],
+    );
+    /// Applies the pivots' swaps to the rows, or undoes them.
+    fn swap_rows(x: &mut Tile<Self::Entry>, pivots: &[Self::Entry], undo: bool);
+    /// `x = t⁻¹ x`.
+    fn solve(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>);
+    /// `x = t x`.
+    fn multiply(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>);
+    /// `to = fromᵀ`, for square tiles.
+    fn transpose(from: &Tile<Self::Entry>, to: &mut Tile<Self::Entry>);
+}

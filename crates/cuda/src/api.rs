@@ -1,0 +1,155 @@
+//! The buffer API for LU and permutations. Every call is queued on the caller's stream and
+//! allocates nothing.
+
+use batchlin_core::{
+    Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result, SolveProblem,
+};
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
+
+use crate::runtime::{Buffer, BufferMut};
+use crate::{dense, run_pivots};
+
+/// The `u64`s of workspace that [`lu_solve`] and [`pivots_to_permutation`] need for checking pivots,
+/// whatever the problem. With trusted pivots they need none.
+pub const PIVOT_WORKSPACE_LEN: usize = 1;
+
+/// Factors each matrix of `a` into `packed`, with `min(rows, cols)` pivots and one info an item.
+/// It needs no workspace, and does not wait for the device.
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// use batchlin::cuda::{self, cudarc::driver::CudaContext};
+/// use batchlin::{LuProblem, SolveProblem};
+///
+/// let stream = CudaContext::new(0)?.new_stream()?;
+/// let a = stream.clone_htod(&[1f32, 2., 4., 2.])?;
+/// let (mut packed, mut pivots) = (stream.alloc_zeros(4)?, stream.alloc_zeros(2)?);
+/// let mut info = stream.alloc_zeros(1)?;
+/// cuda::lu(&stream, &LuProblem::new(1, 2, 2), &a, &mut packed, &mut pivots, &mut info)?;
+///
+/// let (b, mut x) = (stream.clone_htod(&[5f32, 8.])?, stream.alloc_zeros(2)?);
+/// let mut workspace = stream.alloc_zeros(cuda::PIVOT_WORKSPACE_LEN)?;
+/// let problem = SolveProblem::new(1, 2, 1).trust_pivots();
+/// cuda::lu_solve(&stream, &problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+/// assert_eq!(stream.clone_dtoh(&x)?, [1., 2.]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is short or on another device, or the kernel fails to compile or launch.
+pub fn lu<T: Real>(
+    stream: &CudaStream,
+    problem: &LuProblem,
+    a: &impl DevicePtr<T>,
+    packed: &mut impl DevicePtrMut<T>,
+    pivots: &mut impl DevicePtrMut<u32>,
+    info: &mut impl DevicePtrMut<u32>,
+) -> Result<()> {
+    let inputs = Inputs { a: Buffer::new(a, 0, stream), pivots: None, b: None, x: None };
+    let outputs = Outputs {
+        packed: Some(BufferMut::new(packed, stream)),
+        pivots: Some(BufferMut::new(pivots, stream)),
+        info: Some(BufferMut::new(info, stream)),
+        ..Outputs::default()
+    };
+    dense::run(&problem.job(T::ELEMENT)?, stream, &inputs, &outputs)
+}
+
+/// Solves each system into `x`, with the factors and pivots from [`lu`], which has an example. A
+/// singular system's solution is NaN.
+///
+/// It waits for the device to check the pivots, unless the problem
+/// [trusts them](SolveProblem::trust_pivots).
+///
+/// # Errors
+/// If a pivot is out of range, a buffer is short or on another device, or a kernel fails to compile
+/// or launch.
+pub fn lu_solve<T: Real>(
+    stream: &CudaStream,
+    problem: &SolveProblem,
+    packed: &impl DevicePtr<T>,
+    pivots: &impl DevicePtr<u32>,
+    b: &impl DevicePtr<T>,
+    x: &mut impl DevicePtrMut<T>,
+    workspace: &mut impl DevicePtrMut<u64>,
+) -> Result<()> {
+    let (job, check) = problem.job(T::ELEMENT)?;
+    let pivots = Some(Buffer::new(pivots, 0, stream));
+    if let Some(check) = check {
+        run_pivots::<u32, u32>(
+            &check,
+            stream,
+            pivots.as_ref(),
+            None,
+            Some(&BufferMut::new(workspace, stream)),
+        )?;
+    }
+    let inputs = Inputs {
+        a: Buffer::new(packed, 0, stream),
+        pivots,
+        b: Some(Buffer::new(b, 0, stream)),
+        x: None,
+    };
+    let outputs = Outputs { result: Some(BufferMut::new(x, stream)), ..Outputs::default() };
+    dense::run(&job, stream, &inputs, &outputs)
+}
+
+/// Applies each item's swaps to `0..size`.
+///
+/// It waits for the device to check the pivots, unless the problem
+/// [trusts them](PermutationProblem::trust_pivots).
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// use batchlin::cuda::{self, cudarc::driver::CudaContext};
+///
+/// let stream = CudaContext::new(0)?.new_stream()?;
+/// let (pivots, mut order) = (stream.clone_htod(&[2i32, 2])?, stream.alloc_zeros(5)?);
+/// let mut workspace = stream.alloc_zeros(cuda::PIVOT_WORKSPACE_LEN)?;
+/// let problem = batchlin::PermutationProblem::new(1, 2, 5);
+/// cuda::pivots_to_permutation(&stream, &problem, &pivots, &mut order, &mut workspace)?;
+/// assert_eq!(stream.clone_dtoh(&order)?, [2, 0, 1, 3, 4]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If a pivot is out of range, there are more pivots than rows, a buffer is short or on another
+/// device, or the kernel fails to compile or launch.
+pub fn pivots_to_permutation<I: Index>(
+    stream: &CudaStream,
+    problem: &PermutationProblem,
+    pivots: &impl DevicePtr<I>,
+    permutation: &mut impl DevicePtrMut<I>,
+    workspace: &mut impl DevicePtrMut<u64>,
+) -> Result<()> {
+    let (out, status) = (BufferMut::new(permutation, stream), BufferMut::new(workspace, stream));
+    run_pivots::<I, I>(
+        &problem.job()?,
+        stream,
+        Some(&Buffer::new(pivots, 0, stream)),
+        Some(&out),
+        Some(&status),
+    )
+}
+
+/// Fills `permutation` with 0, 1, 2, … It does not wait for the device.
+///
+/// ```no_run
+/// # mod batchlin { pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// let stream = batchlin::cuda::cudarc::driver::CudaContext::new(0)?.new_stream()?;
+/// let mut order = stream.alloc_zeros::<i64>(3)?;
+/// batchlin::cuda::identity_permutation(&stream, &mut order)?;
+/// assert_eq!(stream.clone_dtoh(&order)?, [0, 1, 2]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If the last value does not fit in `I`, the buffer is on another device, or the kernel fails to
+/// compile or launch.
+pub fn identity_permutation<I: Index>(
+    stream: &CudaStream,
+    permutation: &mut impl DevicePtrMut<I>,
+) -> Result<()> {
+    let out = BufferMut::new(permutation, stream);
+    run_pivots::<I, I>(&PivotJob::identity(out.len), stream, None, Some(&out), None)
+}

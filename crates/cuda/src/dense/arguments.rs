@@ -1,0 +1,111 @@
+//! A job's buffers, checked, as the kernels' parameter. Mirrors `dense/job.cuh`.
+
+use batchlin_core::{Error, Inputs, Job, Matrices, Operand, Outputs, Result, Source};
+use cudarc::driver::CudaStream;
+
+use crate::runtime::{BatchMap, Buffer, BufferMut};
+
+#[derive(Default)]
+#[repr(C)]
+struct View {
+    data: u64,
+    row_stride: u64,
+    col_stride: u64,
+    batch: BatchMap,
+}
+
+#[repr(C)]
+pub(super) struct Arguments {
+    count: u64,
+    rows: u64,
+    cols: u64,
+    sides: u64,
+    breakdown: u64,
+    packed: u64,
+    pivots_out: u64,
+    info: u64,
+    result: u64,
+    second: u64,
+    a: View,
+    pivots: View,
+    b: View,
+    x: View,
+}
+
+/// Which operands can be copied in wide, flat accesses.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Access {
+    pub a: bool,
+    pub b: bool,
+    pub x: bool,
+    pub outputs: bool,
+}
+
+impl Arguments {
+    pub fn new(
+        job: &Job,
+        lens: Outputs<usize, usize>,
+        stream: &CudaStream,
+        inputs: &Inputs<Buffer, Buffer>,
+        outputs: &Outputs<BufferMut, BufferMut>,
+    ) -> Result<Self> {
+        let address = |name, buffer: Option<&Buffer>, len: usize, width: usize| {
+            let buffer = buffer.ok_or_else(|| Error::argument(job.op, name, "a buffer", "none"))?;
+            buffer.require(job.op, name, len, width, stream).map(|()| buffer.address)
+        };
+        let view = |name, buffer, layout: &Matrices, width| {
+            Ok(View {
+                data: address(name, buffer, layout.span(), width)?,
+                row_stride: layout.row_stride as u64,
+                col_stride: layout.col_stride as u64,
+                batch: BatchMap::new(job.op, name, &layout.batch)?,
+            })
+        };
+        let input = |name, buffer, operand: Option<&Operand>| match operand {
+            Some(operand) => view(name, buffer, &operand.layout, operand.element.bytes()),
+            None => Ok(View::default()),
+        };
+        let output = |name, buffer: &Option<BufferMut>, len: Option<usize>, width| {
+            len.map_or(Ok(0), |len| address(name, buffer.as_deref(), len, width))
+        };
+        Ok(Self {
+            count: job.count() as u64,
+            rows: job.a.layout.rows as u64,
+            cols: job.a.layout.cols as u64,
+            sides: job.sides() as u64,
+            breakdown: job.breakdown.into(),
+            a: input(
+                if job.source == Source::Factors { "packed" } else { "a" },
+                Some(&inputs.a),
+                Some(&job.a),
+            )?,
+            pivots: match job.reads_pivots() {
+                true => view("pivots", inputs.pivots.as_ref(), &job.pivots, 4)?,
+                false => View::default(),
+            },
+            b: input("b", inputs.b.as_ref(), job.b.as_ref())?,
+            x: input("x", inputs.x.as_ref(), job.x.as_ref())?,
+            packed: output("packed", &outputs.packed, lens.packed, job.compute().bytes())?,
+            pivots_out: output("pivots", &outputs.pivots, lens.pivots, 4)?,
+            info: output("info", &outputs.info, lens.info, 4)?,
+            result: output("x", &outputs.result, lens.result, job.result.bytes())?,
+            second: output("second result", &outputs.second, lens.second, job.second.bytes())?,
+        })
+    }
+
+    pub fn access(&self, job: &Job) -> Access {
+        let flat = |view: &View, operand: Option<&Operand>| {
+            operand.is_none_or(|Operand { layout, element }| {
+                // An access never straddles two matrices, so it is no wider than divides their size.
+                let widest = 1 << (16 | (layout.entries() * element.bytes())).trailing_zeros();
+                layout.is_dense() && view.data.is_multiple_of(widest)
+            })
+        };
+        Access {
+            a: flat(&self.a, Some(&job.a)),
+            b: flat(&self.b, job.b.as_ref()),
+            x: flat(&self.x, job.x.as_ref()),
+            outputs: (self.packed | self.result | self.second).is_multiple_of(16),
+        }
+    }
+}
