@@ -1,0 +1,25 @@
+// MKL's batched LU, in place, on the dense rows of the grid.
+#include <mkl.h>
+
+#include "serve.h"
+
+template <class T>
+void lu(MKL_INT n, MKL_INT batch) {
+  const MKL_INT stride = n * n;
+  const auto source = uniform<T>(size_t(stride) * batch, 1);
+  auto a = source;
+  std::vector<MKL_INT> pivots(size_t(n) * batch), info(batch);
+  report("mkl", [&] { a = source; }, [&] {
+    if constexpr (sizeof(T) == 4) {
+      sgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch, info.data());
+    } else {
+      dgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch, info.data());
+    }
+  });
+}
+
+int main() {
+  serve([](auto zero, const std::string& op, int n, int batch) {
+    if (op == "lu") lu<decltype(zero)>(n, batch);
+  });
+}
