@@ -36,18 +36,22 @@ pub fn micros(time: f64) -> String {
 pub fn copy_bandwidth(device: &Device) -> Result<f64> {
     let len = if device.is_cpu() { 1 << 22 } else { 1 << 26 };
     let source = uniform(&[len], DType::F64, device)?;
-    let time = if device.is_cpu() {
-        let (from, mut to) = (source.to_vec1::<f64>()?, vec![1.0; len]);
-        median(device, || {
-            to.par_chunks_mut(1 << 15)
-                .zip(from.par_chunks(1 << 15))
-                .for_each(|(to, from)| to.copy_from_slice(from));
-            Ok(std::hint::black_box(to[0]))
-        })?
-    } else {
-        let target = source.zeros_like()?;
-        median(device, || Ok(target.slice_set(&source, 0, 0)?))?
-    };
+    #[cfg(feature = "cuda")]
+    if let Device::Cuda(cuda) = device {
+        let (stream, (storage, _)) = (cuda.cuda_stream(), source.storage_and_layout());
+        let candle_core::Storage::Cuda(storage) = &*storage else {
+            anyhow::bail!("not on the device")
+        };
+        let (from, mut to) = (storage.as_cuda_slice::<f64>()?, stream.alloc_zeros::<f64>(len)?);
+        return Ok(16.0 * len as f64 / median(device, || Ok(stream.memcpy_dtod(from, &mut to)?))?);
+    }
+    let (from, mut to) = (source.to_vec1::<f64>()?, vec![1.0; len]);
+    let time = median(device, || {
+        to.par_chunks_mut(1 << 15)
+            .zip(from.par_chunks(1 << 15))
+            .for_each(|(to, from)| to.copy_from_slice(from));
+        Ok(std::hint::black_box(to[0]))
+    })?;
     Ok(16.0 * len as f64 / time)
 }
 

@@ -19,13 +19,15 @@ template <class T>
 void lu(cublasHandle_t blas, int n, int batch) {
   const Batch<T> a(size_t(n) * n, batch);
   const DeviceArray<int> pivots(size_t(n) * batch), info(batch);
-  report("cublas", [&] { randomize(a.values, 1); }, [&] {
-    if constexpr (sizeof(T) == 4) {
-      OK(cublasSgetrfBatched(blas, n, a.pointers.data, n, pivots.data, info.data, batch));
-    } else {
-      OK(cublasDgetrfBatched(blas, n, a.pointers.data, n, pivots.data, info.data, batch));
-    }
-  });
+  report(
+      "cublas", [&] { randomize(a.values, 1); },
+      [&] {
+        if constexpr (sizeof(T) == 4) {
+          OK(cublasSgetrfBatched(blas, n, a.pointers.data, n, pivots.data, info.data, batch));
+        } else {
+          OK(cublasDgetrfBatched(blas, n, a.pointers.data, n, pivots.data, info.data, batch));
+        }
+      });
 }
 
 // A row-major solve is one from the right for cuBLAS. Both sides are timed, and the better counts.
@@ -35,11 +37,14 @@ void triangular(cublasHandle_t blas, int n, int sides, int batch) {
   randomize(a.values, 1, 0.0f, 1.0f / n);
   for (const bool left : {true, false}) {
     const int rows = left ? n : sides, cols = left ? sides : n;
-    report(left ? "cublas-left" : "cublas-right", [&] { randomize(b.values, 2); }, [&] {
-      OK(cublasStrsmBatched(blas, left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
-                            left ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N, CUBLAS_DIAG_UNIT,
-                            rows, cols, &one, a.pointers.data, n, b.pointers.data, rows, batch));
-    });
+    report(
+        left ? "cublas-left" : "cublas-right", [&] { randomize(b.values, 2); },
+        [&] {
+          OK(cublasStrsmBatched(blas, left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
+                                left ? CUBLAS_FILL_MODE_LOWER : CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_N,
+                                CUBLAS_DIAG_UNIT, rows, cols, &one, a.pointers.data, n,
+                                b.pointers.data, rows, batch));
+        });
   }
 }
 

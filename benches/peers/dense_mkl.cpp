@@ -9,13 +9,17 @@ void lu(MKL_INT n, MKL_INT batch) {
   const auto source = uniform<T>(size_t(stride) * batch, 1);
   auto a = source;
   std::vector<MKL_INT> pivots(size_t(n) * batch), info(batch);
-  report("mkl", [&] { a = source; }, [&] {
-    if constexpr (sizeof(T) == 4) {
-      sgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch, info.data());
-    } else {
-      dgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch, info.data());
-    }
-  });
+  report(
+      "mkl", [&] { a = source; },
+      [&] {
+        if constexpr (sizeof(T) == 4) {
+          sgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch,
+                               info.data());
+        } else {
+          dgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch,
+                               info.data());
+        }
+      });
 }
 
 int main() {

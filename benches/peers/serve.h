@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#define OK(call)                                                \
-  do {                                                          \
-    if (const int status = int(call)) {                         \
-      fprintf(stderr, "%s failed with %d\n", #call, status);    \
-      exit(1);                                                  \
-    }                                                           \
+#define OK(call)                                             \
+  do {                                                       \
+    if (const int status = int(call)) {                      \
+      fprintf(stderr, "%s failed with %d\n", #call, status); \
+      exit(1);                                               \
+    }                                                        \
   } while (0)
 
 inline void wait_for_device() {
@@ -30,7 +30,8 @@ void report(const char* label, Reset reset, Run run) {
   using Clock = std::chrono::steady_clock;
   std::vector<double> times;
   const auto begin = Clock::now();
-  while (times.size() < 6 || (times.size() < 1000 && Clock::now() - begin < std::chrono::milliseconds(100))) {
+  while (times.size() < 6 ||
+         (times.size() < 1000 && Clock::now() - begin < std::chrono::milliseconds(100))) {
     reset();
     wait_for_device();
     const auto start = Clock::now();
@@ -47,7 +48,8 @@ template <class Time>
 void serve(Time time) {
   std::string op, dtype;
   int size, batch;
-  for (puts("ready"), fflush(stdout); std::cin >> op >> dtype >> size >> batch; puts(""), fflush(stdout)) {
+  for (puts("ready"), fflush(stdout); std::cin >> op >> dtype >> size >> batch;
+       puts(""), fflush(stdout)) {
     dtype == "f64" ? time(0.0, op, size, batch) : time(0.0f, op, size, batch);
   }
 }
@@ -67,7 +69,9 @@ template <class T>
 struct DeviceArray {
   T* data;
   size_t count;
-  explicit DeviceArray(size_t count) : count(count) { OK(cudaMalloc(&data, std::max<size_t>(count, 1) * sizeof(T))); }
+  explicit DeviceArray(size_t count) : count(count) {
+    OK(cudaMalloc(&data, std::max<size_t>(count, 1) * sizeof(T)));
+  }
   DeviceArray(const DeviceArray&) = delete;
   ~DeviceArray() { cudaFree(data); }
 };

@@ -1,8 +1,8 @@
 // Pivots and permutations.
 //
-// Swaps are sequential, so one thread owns a permutation. Where they are short, a warp stages its 32
-// in shared memory, which makes the swaps cheap and the global accesses coalesced. Where they are
-// long, a block owns one, fills it together, and leaves the swaps to its first thread.
+// Swaps are sequential, so one thread owns a permutation. Where they are short, a warp stages its
+// 32 in shared memory, which makes the swaps cheap and the global accesses coalesced. Where they
+// are long, a block owns one, fills it together, and leaves the swaps to its first thread.
 #include "common.cuh"
 
 using In = TypeOf<IN_TYPE>;
@@ -53,14 +53,16 @@ DEVICE void staged(const Arguments& job) {
 #pragma unroll
     for (u32 b = 0; b < BATCH; b++) {
       const u32 e = min((start + b) * WARP + lane, filled * STEPS - 1);
-      values[b] = job.pivots[DENSE ? first * STEPS + e
-                                   : job.batch.offset(first + e / STEPS) + e % STEPS * job.step_stride];
+      values[b] =
+          job.pivots[DENSE ? first * STEPS + e
+                           : job.batch.offset(first + e / STEPS) + e % STEPS * job.step_stride];
     }
 #pragma unroll
     for (u32 b = 0; b < BATCH; b++) {
       const u32 e = (start + b) * WARP + lane, step = e % STEPS;
       if (e >= filled * STEPS) continue;
-      words[e / STEPS * PITCH + step] = checked(job, values[b], first * STEPS + e, step) << 16 | step;
+      words[e / STEPS * PITCH + step] =
+          checked(job, values[b], first * STEPS + e, step) << 16 | step;
     }
   }
   u16* const own = reinterpret_cast<u16*>(words + lane * PITCH);

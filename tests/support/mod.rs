@@ -22,8 +22,12 @@ pub fn with_second_derivatives(test: impl FnOnce() -> anyhow::Result<()>) -> any
         return test();
     }
     let thread = std::thread::current();
-    let arguments = [thread.name().unwrap_or_default(), "--exact", "--include-ignored", "--test-threads=2"];
-    let child = std::process::Command::new(std::env::current_exe()?).args(arguments).env(SWITCH, "1").output()?;
+    let arguments =
+        [thread.name().unwrap_or_default(), "--exact", "--include-ignored", "--test-threads=2"];
+    let child = std::process::Command::new(std::env::current_exe()?)
+        .args(arguments)
+        .env(SWITCH, "1")
+        .output()?;
     let report = String::from_utf8_lossy(&child.stdout);
     anyhow::ensure!(child.status.success() && report.contains(" 1 passed"), "{report}");
     Ok(())

@@ -8,10 +8,10 @@ use candle_core::{DType, Device, Tensor, Var};
 pub type Check = fn(&[Tensor], &[Tensor]) -> Result<()>;
 
 /// Up to 64 items of each tensor, the first and last among them.
-pub fn sample(tensors: &[Tensor]) -> Result<Vec<Tensor>> {
+pub fn sample(tensors: &[Tensor], n: usize) -> Result<Vec<Tensor>> {
     let pick = |tensor: &Tensor| {
         let (batch, tensor) = (tensor.dim(0)?, tensor.detach());
-        let count = batch.min(if tensor.elem_count() / batch > 10_000 { 3 } else { 64 });
+        let count = batch.min(if n > 100 { 3 } else { 64 });
         let items = (0..count).map(|i| tensor.narrow(0, i * (batch - 1) / (count - 1).max(1), 1));
         Tensor::cat(&items.collect::<Result<Vec<_>, _>>()?, 0)?
             .contiguous()?

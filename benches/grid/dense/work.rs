@@ -73,7 +73,7 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
         inputs,
         run: Box::new(move || run(&for_run)),
         verify: Box::new(move |outputs| {
-            verify(&verify::sample(&for_check)?, &verify::sample(outputs)?)
+            verify(&verify::sample(&for_check, n)?, &verify::sample(outputs, n)?)
         }),
         native_peers,
     })

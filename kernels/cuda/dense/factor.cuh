@@ -43,8 +43,8 @@ DEVICE void factor_alone(Matrix tile, Records records) {
 }
 
 // Each thread of a group holds OWNED rows, which never move: a row's tag tracks the position that
-// the swaps would have given it. A finished entry goes to the tile, where it came from. That is also
-// how the pivot row reaches the other threads.
+// the swaps would have given it. A finished entry goes to the tile, where it came from. That is
+// also how the pivot row reaches the other threads.
 //
 // Registers hold only the unfinished columns, and shift left by one pack after each pack of steps.
 // So one loop body serves a PHASE of columns, which keeps the code within the instruction cache.
@@ -69,7 +69,8 @@ struct Elimination {
     for (int r = 0; r < OWNED; r++) {
       tag[r] = row(r) << POSITION | row(r);
 #pragma unroll
-      for (int p = 0; p < PACKS; p++) a[r][p] = exists(r) ? tile.pack<W>(row(r), p * W) : Pack<T, W>{};
+      for (int p = 0; p < PACKS; p++)
+        a[r][p] = exists(r) ? tile.pack<W>(row(r), p * W) : Pack<T, W>{};
     }
     phase<0>();
 #pragma unroll
@@ -101,7 +102,7 @@ struct Elimination {
     Bid bid = choose(k, s);
 #pragma unroll
     for (int r = 0; r < OWNED; r++) {
-      if (tag[r] != bid.tag) continue;
+      if (tag[r] != bid.tag()) continue;
 #pragma unroll
       for (int p = 0; p < HELD; p++) {
         if (live(p)) tile.pack<W>(row(r), first + p * W) = a[r][p];
@@ -143,7 +144,7 @@ struct Elimination {
 
   // The best row within this warp.
   DEVICE Bid choose(int k, int s) const {
-    if constexpr (SOURCE == UNPIVOTED) return {0, 0, u32(k << POSITION | k)};
+    if constexpr (SOURCE == UNPIVOTED) return Bid::of(T(0), k << POSITION | k);
     Bid bid = Bid::none();
 #pragma unroll
     for (int r = 0; r < OWNED; r++) {
@@ -153,8 +154,8 @@ struct Elimination {
     return bid.best_across<LANES>();
   }
 
-  // Waits for the rows and returns the winner's tag. Every warp has written its own best row, so one
-  // barrier serves both the choice among warps and the broadcast.
+  // Waits for the rows and returns the winner's tag. Every warp has written its own best row, so
+  // one barrier serves both the choice among warps and the broadcast.
   DEVICE u32 agree(Bid bid, int s) const {
     constexpr int WARPS = SOURCE == PIVOTED ? TEAM / WARP : 1;
     Bid* const round = bids + s % 2 * WARPS;
@@ -165,7 +166,7 @@ struct Elimination {
 #pragma unroll
       for (int warp = 1; warp < WARPS; warp++) bid = Bid::best(bid, round[warp]);
     }
-    return bid.tag;
+    return bid.tag();
   }
 };
 

@@ -28,7 +28,8 @@ struct Chunk {
 
   template <class Visit>
   DEVICE void each(int top, int bottom, Visit visit) const {
-    for (i64 e = threadIdx.x; e < i64(bottom - top) * cols; e += THREADS) visit(top + int(e / cols), int(e % cols));
+    for (i64 e = threadIdx.x; e < i64(bottom - top) * cols; e += THREADS)
+      visit(top + int(e / cols), int(e % cols));
     __syncthreads();
   }
 
@@ -83,7 +84,8 @@ struct Chunk {
   }
 
   DEVICE void scale(T gain) const {
-    if (gain != 1) each(0, n, [&](int i, int c) { (*this)(i, c) = gain == 0 ? T(0) : gain * (*this)(i, c); });
+    if (gain != 1)
+      each(0, n, [&](int i, int c) { (*this)(i, c) = gain == 0 ? T(0) : gain * (*this)(i, c); });
   }
 };
 
@@ -155,7 +157,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
       gain = weight.gain;
     }
     if constexpr (TASK == SOLVE) {
-      x.each(0, n, [&](int i, int c) { x(i, c) = T(b[i * job.b.row_stride + (first + c) * job.b.col_stride]); });
+      x.each(0, n, [&](int i, int c) {
+        x(i, c) = T(b[i * job.b.row_stride + (first + c) * job.b.col_stride]);
+      });
     } else {
       x.set_identity(first, 1);
     }

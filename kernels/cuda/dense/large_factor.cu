@@ -1,7 +1,8 @@
 // LU of matrices too large for shared memory.
 //
 // A block owns a matrix, and factors it in place in the output, a PANEL of columns at a time. A
-// thread owns rows of the panel while it is factored, and a column of the rest while that is updated.
+// thread owns rows of the panel while it is factored, and a column of the rest while that is
+// updated.
 #include "dense/diagonal.cuh"
 
 constexpr int PANEL = 16, WARPS = THREADS / WARP;
@@ -16,11 +17,12 @@ struct Factorization {
   DEVICE i64 choose_pivot(i64 k) const {
     __shared__ Bid bids[WARPS];
     Bid bid = Bid::none();
-    for (i64 i = k + threadIdx.x; i < m; i += THREADS) bid = Bid::best(bid, Bid::of((*this)(i, k), i));
+    for (i64 i = k + threadIdx.x; i < m; i += THREADS)
+      bid = Bid::best(bid, Bid::of((*this)(i, k), i));
     bid = bid.best_across<WARP>();
     if (threadIdx.x % WARP == 0) bids[threadIdx.x / WARP] = bid;
     __syncthreads();
-    return bids[threadIdx.x % WARPS].best_across<WARPS>().tag;
+    return bids[threadIdx.x % WARPS].best_across<WARPS>().tag();
   }
 
   DEVICE void factor_panel(i64 start, i64 end) const {

@@ -1,9 +1,9 @@
 // Every task on matrices that fit in shared memory, in one launch.
 //
-// A group of threads owns a matrix: one thread for the smallest, part of a warp up to about 32 rows,
-// then one warp or several. A warp or block (the team) copies its matrices in and out together, so
-// that global accesses coalesce and each byte crosses the bus once. In between it factors them, unless
-// they come factored, and runs the task on the factors where they lie.
+// A group of threads owns a matrix: one thread for the smallest, part of a warp up to about 32
+// rows, then one warp or several. A warp or block (the team) copies its matrices in and out
+// together, so that global accesses coalesce and each byte crosses the bus once. In between it
+// factors them, unless they come factored, and runs the task on the factors where they lie.
 #include "dense/diagonal.cuh"
 #include "dense/factor.cuh"
 #include "dense/substitute.cuh"
@@ -52,7 +52,9 @@ struct Worker {
           return !TRIANGULAR || (IS_LOWER ? col <= row : col + width > row);
         });
     const auto in = [&](const auto& view) {
-      return [&](u64 unit) { return chunk_of(unit, view.batch.offset(unit / chunks), view.col_stride); };
+      return [&](u64 unit) {
+        return chunk_of(unit, view.batch.offset(unit / chunks), view.col_stride);
+      };
     };
     if constexpr (READS_B) team.load<B_DENSE>(sides(0), job.b, in(job.b), all);
     if constexpr (OUTER_PRODUCT) team.load<X_DENSE>(Sides{shared.solutions}, job.x, in(job.x), all);
@@ -83,7 +85,9 @@ struct Worker {
   }
 
   // The tile's row that holds a row of the factors.
-  DEVICE int row_of(int s, int row) const { return UNSORTED && !HAS_SIDES ? records(s).origin(row) : row; }
+  DEVICE int row_of(int s, int row) const {
+    return UNSORTED && !HAS_SIDES ? records(s).origin(row) : row;
+  }
   DEVICE auto entries() const {
     return [*this](int i, int j) { return matrix(slot)(row_of(slot, i), j); };
   }
@@ -107,9 +111,8 @@ struct Worker {
     team.store<M, N, W>(job.packed, [&](int s, int row, int col) {
       return matrix(s).template pack<W>(row_of(s, row), col);
     });
-    team.store<1, STEPS, 1>(job.pivots_out, [&](int s, int, int k) {
-      return Pack<u32, 1>{u32(records(s).pivot(k))};
-    });
+    team.store<1, STEPS, 1>(
+        job.pivots_out, [&](int s, int, int k) { return Pack<u32, 1>{u32(records(s).pivot(k))}; });
   }
 
   template <class Visit>
@@ -137,7 +140,8 @@ struct Worker {
     solve_columns<FLIPPED>(matrix(slot), records(slot), sides(slot), lane);
   }
 
-  // The rules are derived in batchlin-core. Each leaves its result in the tile and returns its gain.
+  // The rules are derived in batchlin-core. Each leaves its result in the tile and returns its
+  // gain.
   DEVICE T run_task(Health health) const {
     const T gain = health.regular() ? T(1) : not_a_number<T>();
     const Lines<false> columns{matrix(slot), sides(slot), lane};
@@ -199,10 +203,13 @@ struct Worker {
       inverse_norm = larger(inverse_norm, column);
     }
     inverse_norm = across<LANES>(inverse_norm, larger);
-    if (reports()) job.result[unit()] = reciprocal_condition(norm, inverse_norm, health, job.breakdown);
+    if (reports())
+      job.result[unit()] = reciprocal_condition(norm, inverse_norm, health, job.breakdown);
   }
 
-  DEVICE T gained(int s, T value) const { return shared.gains[s] == 0 ? T(0) : shared.gains[s] * value; }
+  DEVICE T gained(int s, T value) const {
+    return shared.gains[s] == 0 ? T(0) : shared.gains[s] * value;
+  }
 
   DEVICE void store_sides() const {
     if constexpr (!CHUNKED) {
@@ -216,7 +223,9 @@ struct Worker {
     } else {
       team.each_strided<N, SIDES>(
           job.sides, 1, [&](u64 unit) { return chunk_of(unit, unit / chunks * N * job.sides, 1); },
-          [&](int s, int row, int col, u64 at) { job.result[at] = Result(gained(s, sides(s)(row, col))); });
+          [&](int s, int row, int col, u64 at) {
+            job.result[at] = Result(gained(s, sides(s)(row, col)));
+          });
     }
   }
 

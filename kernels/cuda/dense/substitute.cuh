@@ -109,7 +109,8 @@ struct Lines {
     } else if constexpr (H == BLOCK) {
       if constexpr (REST > 0) subtract<P, REST>(top, WHOLE * BLOCK, sum);
 #pragma unroll 1
-      for (int left = (WHOLE - 1) * BLOCK; left > top; left -= BLOCK) subtract<P, BLOCK>(top, left, sum);
+      for (int left = (WHOLE - 1) * BLOCK; left > top; left -= BLOCK)
+        subtract<P, BLOCK>(top, left, sum);
     }
   }
 
@@ -150,7 +151,8 @@ struct Lines {
     for (int i = 0; i < DOWN; i++) {
 #pragma unroll
       for (int j = 0; j < ACROSS; j += W) {
-        const auto pack = P::FLIPPED ? factors.pack(left + i, top + j) : factors.pack(top + i, left + j);
+        const auto pack =
+            P::FLIPPED ? factors.pack(left + i, top + j) : factors.pack(top + i, left + j);
 #pragma unroll
         for (int w = 0; w < W && j + w < ACROSS; w++) {
           (P::FLIPPED ? t[j + w][i] : t[i][j + w]) = pack.at[w];
@@ -160,7 +162,8 @@ struct Lines {
   }
 };
 
-// One right side at a time: a lane owns a few of its entries, and each solved one is shuffled round.
+// One right side at a time: a lane owns a few of its entries, and each solved one is shuffled
+// round.
 struct Spread {
   static constexpr int OWNED = (N + LANES - 1) / LANES, W = Matrix::WIDTH;
 
@@ -190,12 +193,14 @@ struct Spread {
         const int w = P::LOWER ? step : W - 1 - step, k = left + w;
         if (k >= N) continue;
         const int owner = k % LANES, own = k / LANES;
-        const T solved = __shfl_sync(ALL_LANES, P::UNIT ? x[own] : divide[own](x[own]), owner, LANES);
+        const T solved =
+            __shfl_sync(ALL_LANES, P::UNIT ? x[own] : divide[own](x[own]), owner, LANES);
 #pragma unroll
         for (int r = 0; r < OWNED; r++) {
           if (P::LOWER ? r < own : r > own) continue;
           const T entry = P::FLIPPED ? factors(k, row(r)) : t[r].at[w];
-          if (r != own || (P::LOWER ? lane > owner : lane < owner)) x[r] = fma(-entry, solved, x[r]);
+          if (r != own || (P::LOWER ? lane > owner : lane < owner))
+            x[r] = fma(-entry, solved, x[r]);
         }
         if (!P::UNIT && lane == owner) x[own] = solved;
       }
@@ -245,7 +250,8 @@ DEVICE void solve_spread(Matrix factors, Records records, Sides sides, int lane)
 #pragma unroll 1
   for (int side = lane / LANES; side < SIDES; side += GROUP / LANES) {
 #pragma unroll
-    for (int r = 0; r < Spread::OWNED; r++) spread.x[r] = sides(FLIPPED ? spread.row(r) : origin[r], side);
+    for (int r = 0; r < Spread::OWNED; r++)
+      spread.x[r] = sides(FLIPPED ? spread.row(r) : origin[r], side);
     solve_triangles<FLIPPED>(spread);
     __syncwarp();
 #pragma unroll

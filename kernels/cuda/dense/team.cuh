@@ -145,7 +145,8 @@ struct Team {
     if constexpr (sizeof(To) == sizeof(From)) {
       const u32 address = __cvta_generic_to_shared(to);
       if constexpr (W * sizeof(To) == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from));
+        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address),
+                     "l"(from));
       } else {
         asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
                      "n"(W * sizeof(To)));

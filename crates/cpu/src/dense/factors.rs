@@ -52,6 +52,21 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
         (0..steps).position(|k| self.entry(lane, k, k).as_() == 0.0).map_or(0, |k| k as u32 + 1)
     }
 
+    /// The determinants, in the lanes where every partial product is a normal number; NaN in the
+    /// others, which need [`nonzero_determinant`](Self::nonzero_determinant).
+    #[inline(always)]
+    pub fn plain_determinants(&self) -> E {
+        let (mut product, smallest) =
+            (E::of(1.0), E::splat(num_traits::Float::min_positive_value()));
+        let mut normal = product.gt(E::zero());
+        for (k, pivot) in self.pivots.iter().enumerate() {
+            let diagonal = self.tile.data[k * self.tile.cols + k];
+            product = product * E::select(R::pivot_is(pivot, k), diagonal, -diagonal);
+            normal = E::and(normal, product.abs().ge(smallest));
+        }
+        E::select(E::and(normal, E::of(f64::INFINITY).gt(product.abs())), product, E::of(f64::NAN))
+    }
+
     /// The determinant, with each zero pivot taken as one.
     #[inline(always)]
     pub fn nonzero_determinant(&self, lane: usize) -> Product {

@@ -13,7 +13,7 @@ pub(super) struct Lanes<V>(PhantomData<V>);
 /// Evaluates `$body` with `$n` as a constant where it is tiny, so that the loops over it unroll.
 macro_rules! unrolled {
     ($size:expr, |$n:ident| $body:expr) => {
-        unrolled!($size, |$n| $body, 2 3 4 5 6 8)
+        unrolled!($size, |$n| $body, 2 3 4 6 8 12 16)
     };
     ($size:expr, |$n:ident| $body:expr, $($tiny:literal)*) => {
         match $size {
@@ -30,8 +30,13 @@ fn index<V: Vector>(i: usize) -> V {
 
 #[inline(always)]
 fn swap_where<V: Vector>(mask: V::Mask, (upper, lower): (&mut [V], &mut [V])) {
+    // If the compiler sees the mask, it makes masked stores of this, which AMD's AVX2 does slowly.
+    let mut ones = V::zero();
+    bytemuck::bytes_of_mut(&mut ones).fill(0xff);
+    let chosen = std::hint::black_box(V::select(mask, ones, V::zero()));
     for (x, y) in upper.iter_mut().zip(lower) {
-        (*x, *y) = (V::select(mask, *y, *x), V::select(mask, *x, *y));
+        let change = x.bit_xor(*y).bit_and(chosen);
+        (*x, *y) = (x.bit_xor(change), y.bit_xor(change));
     }
 }
 
@@ -39,8 +44,11 @@ fn swap_where<V: Vector>(mask: V::Mask, (upper, lower): (&mut [V], &mut [V])) {
 #[inline(always)]
 fn swap_with<V: Vector>(x: &mut Tile<V>, k: usize, pivot: V, first: usize) {
     if x.rows - first <= V::LANES + 1 {
-        for i in (first..x.rows).filter(|&i| i != k) {
-            swap_where(pivot.eq(index(i)), x.two_rows(k.min(i), k.max(i)));
+        for i in first..k {
+            swap_where(pivot.eq(index(i)), x.two_rows(i, k));
+        }
+        for i in k + 1..x.rows {
+            swap_where(pivot.eq(index(i)), x.two_rows(k, i));
         }
         return;
     }
@@ -161,6 +169,11 @@ impl<V: Vector> Regime for Lanes<V> {
     fn pivot(stored: &V, lane: usize) -> usize {
         // SAFETY: a stored pivot is a small whole number.
         unsafe { stored.lanes()[lane].as_().to_int_unchecked::<i32>() as usize }
+    }
+
+    #[inline(always)]
+    fn pivot_is(stored: &V, row: usize) -> V::Mask {
+        Vector::eq(*stored, index(row))
     }
 
     #[inline(always)]

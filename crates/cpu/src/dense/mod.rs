@@ -28,7 +28,7 @@ use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
 
 /// The largest matrices that go one a lane, by the bytes of a vector: `(bytes, f32, f64)`.
-const LANES_UP_TO: [(usize, usize, usize); 3] = [(64, 24, 20), (32, 24, 16), (0, 16, 12)];
+const LANES_UP_TO: [(usize, usize, usize); 3] = [(64, 24, 24), (32, 28, 24), (0, 16, 12)];
 /// More right sides than this, or than the matrix has rows, fill vectors of their own.
 const LANES_SIDES: usize = 8;
 

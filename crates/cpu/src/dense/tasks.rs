@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use batchlin_core::{Job, Task, Triangle};
-use num_traits::{AsPrimitive, Float as _};
+use num_traits::{AsPrimitive, Float as _, One};
 
 use super::determinant::cofactor_row;
 use super::factors::Factors;
@@ -82,22 +82,29 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
     pub unsafe fn run(mut self) {
         let Call { job, inputs, outputs } = *self.call;
         let Some(result) = outputs.result else { return };
-        let write = |output: Option<crate::Output>, lane: usize, value: f64| {
-            // SAFETY: the caller vouches for the items.
-            output.inspect(|output| unsafe { output.write(self.items.start + lane, value) });
+        let items = self.items.clone();
+        let write = |output: Option<crate::Output>, scalars: E| {
+            if let Some(output) = output {
+                // SAFETY: the caller vouches for the items.
+                unsafe { store::<R>(&[scalars], output, items.clone()) };
+            }
         };
         if let Task::Det { log } = job.task {
+            let (mut values, mut signs) = (self.factors.plain_determinants(), E::zero());
             for lane in 0..self.items.len() {
-                let (value, sign) = determinant(&self.factors, lane, log, job.breakdown);
-                write(outputs.result, lane, value);
-                write(outputs.second, lane, sign);
+                let plain = values.lanes()[lane];
+                (values.lanes_mut()[lane], signs.lanes_mut()[lane]) = match plain.is_nan() {
+                    true => determinant(&self.factors, lane, log, job.breakdown),
+                    false => {
+                        (if log { plain.abs().ln() } else { plain }, E::Lane::one().copysign(plain))
+                    }
+                };
             }
-            return;
+            write(outputs.result, values);
+            return write(outputs.second, signs);
         }
         if job.task == Task::Rcond {
-            let rcond = condition(&self.factors, &mut self.x, job.breakdown);
-            return (0..self.items.len())
-                .for_each(|lane| write(outputs.result, lane, rcond.lanes()[lane].as_()));
+            return write(outputs.result, condition(&self.factors, &mut self.x, job.breakdown));
         }
 
         let mut gain = self.factors.gain();
@@ -206,14 +213,14 @@ fn determinant<R: Regime>(
     lane: usize,
     log: bool,
     breakdown: bool,
-) -> (f64, f64) {
+) -> (<R::Entry as Vector>::Lane, <R::Entry as Vector>::Lane) {
     let (mut product, (singular, broken)) =
         (factors.nonzero_determinant(lane), factors.health(lane));
     if singular {
         product.mantissa = if broken || breakdown { f64::NAN } else { 0.0 };
     }
     let sign = if product.mantissa == 0.0 { 0.0 } else { product.mantissa.signum() };
-    (if log { product.log() } else { product.value() }, sign)
+    (Float::of(if log { product.log() } else { product.value() }), Float::of(sign))
 }
 
 /// `1 / (|L U| |A⁻¹|)`. The inverse is scaled so that it stays in range for a tiny matrix.

@@ -80,6 +80,8 @@ pub(super) trait Regime {
 
     /// The row that a lane's stored pivot names.
     fn pivot(stored: &Self::Entry, lane: usize) -> usize;
+    /// The lanes whose stored pivot is `row`.
+    fn pivot_is(stored: &Self::Entry, row: usize) -> <Self::Entry as Vector>::Mask;
     fn set_pivot(stored: &mut Self::Entry, lane: usize, row: usize);
 
     fn factor(

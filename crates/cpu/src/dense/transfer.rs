@@ -30,6 +30,12 @@ pub(super) fn load<R: Regime>(
         (Some(from), _) if layout.has_dense_items() && lanes == 1 => {
             numbers.copy_from_slice(&from[first..][..entries])
         }
+        (Some(from), _) if layout.has_dense_items() && items.len() == 1 => {
+            numbers
+                .chunks_exact_mut(lanes)
+                .zip(&from[first..][..entries])
+                .for_each(|(entry, &x)| entry[0] = x);
+        }
         (Some(from), dims) if layout.has_dense_items() && is_one_run(dims, &items) => {
             let (from, stride) =
                 (&from[first..last + entries], dims.first().map_or(0, |&(_, stride)| stride));
@@ -83,7 +89,12 @@ pub(super) unsafe fn store<R: Regime>(tile: &[R::Entry], output: Output, items: 
         match output.native::<Lane<R>>(items.start * entries, items.len() * entries) {
             // The tile may be the output itself; see `working_copy`.
             Some(to) if lanes == 1 && std::ptr::eq(to, numbers.as_ptr()) => {}
-            Some(to) if lanes == 1 => to.copy_from_nonoverlapping(numbers.as_ptr(), entries),
+            Some(to) if lanes == 1 || entries == 1 => {
+                to.copy_from_nonoverlapping(numbers.as_ptr(), items.len() * entries)
+            }
+            Some(to) if items.len() == 1 => {
+                (0..entries).for_each(|e| to.add(e).write(numbers[e * lanes]))
+            }
             Some(to) => transpose_apart::<R::Wide>(
                 (numbers.as_ptr(), lanes),
                 (to, entries),
@@ -124,5 +135,16 @@ pub(super) unsafe fn working_copy<'a, E: Vector>(
     unsafe {
         place.write_bytes(0, len);
         std::slice::from_raw_parts_mut(place, len)
+    }
+}
+
+/// Asks for the memory of the items that come next, so that it arrives during the arithmetic.
+#[inline(always)]
+pub(super) fn prefetch<R: Regime>(input: Input, layout: &Matrices, items: Range<usize>) {
+    /// The hardware's own prefetcher keeps up with longer runs.
+    const MOST_BYTES: usize = 16 << 10;
+    if let Some(from) = input.native::<Lane<R>>().filter(|_| layout.is_dense()) {
+        let len = (items.len() * layout.entries()).min(MOST_BYTES / size_of::<Lane<R>>());
+        crate::memory::prefetch(from.as_ptr().wrapping_add(items.start * layout.entries()), len);
     }
 }

@@ -14,11 +14,11 @@ pub(super) unsafe fn transpose<V: Vector>(
     cols: usize,
 ) {
     let (height, width) = (rows.min(V::LANES), cols.min(V::LANES));
-    for top in (0..rows).step_by(V::LANES) {
+    for down in 0..rows.div_ceil(V::LANES) {
         // The last square overlaps its neighbour, so that only a narrow whole needs masks.
-        let top = top.min(rows - height);
-        for left in (0..cols).step_by(V::LANES) {
-            let left = left.min(cols - width);
+        let top = (down * V::LANES).min(rows - height);
+        for across in 0..cols.div_ceil(V::LANES) {
+            let left = (across * V::LANES).min(cols - width);
             let mut square = [V::zero(); MAX_LANES];
             // SAFETY: every access is to `height × width` places from (`top`, `left`).
             unsafe {
@@ -38,7 +38,10 @@ pub(super) unsafe fn transpose<V: Vector>(
                 }
                 V::transpose(&mut square);
                 for j in 0..V::LANES {
-                    if j < width && height == V::LANES {
+                    // Masked stores are slow. Without gaps, what a whole one spills is overwritten next.
+                    let spills_safely =
+                        to_pitch == height && (width - j.min(width)) * height >= V::LANES;
+                    if j < width && (height == V::LANES || spills_safely) {
                         to.add(j * to_pitch).cast::<V>().write_unaligned(square[j]);
                     } else if j < width {
                         square[j].write_partial(to.add(j * to_pitch), height);

@@ -8,7 +8,7 @@ use batchlin_core::{Inputs, Job, Outputs, Source};
 use super::factors::Factors;
 use super::tasks::{Group, needs_second_tile};
 use super::tile::{Regime, Tile};
-use super::transfer::{load, store, working_copy};
+use super::transfer::{load, prefetch, store, working_copy};
 use crate::simd::{Float, Vector};
 use crate::storage::{Indices, Input, Output};
 
@@ -139,6 +139,7 @@ pub(super) unsafe fn run<R: Regime>(
         };
         let (mut tile, mut bad) = (Tile::new(a, rows, cols), R::Entry::zero());
         load::<R>(inputs.a, &job.a.layout, items.clone(), &mut tile);
+        prefetch::<R>(inputs.a, &job.a.layout, items.end..count.min(items.end + R::Entry::LANES));
         if let Source::Matrix(pivoting) = job.source {
             R::factor(&mut tile, pivots, pivoting, spare);
         } else if job.reads_pivots() {

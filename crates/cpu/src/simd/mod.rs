@@ -78,6 +78,8 @@ pub(crate) trait Vector:
     /// `self - a * b`, rounded once where the CPU can.
     fn sub_product(self, a: Self, b: Self) -> Self;
     fn abs(self) -> Self;
+    fn bit_and(self, other: Self) -> Self;
+    fn bit_xor(self, other: Self) -> Self;
 
     fn gt(self, other: Self) -> Self::Mask;
     fn ge(self, other: Self) -> Self::Mask;

@@ -14,20 +14,15 @@ const LARGE_THREADS: usize = 256;
 
 /// The threads that factor one matrix, as `(up to this many rows and columns, f32, f64)`. Fewer
 /// threads share each pivot search and broadcast among more rows, but need more registers.
-const GROUPS: [(usize, usize, usize); 9] = [
-    (6, 1, 1),
-    (8, 1, 4),
-    (12, 4, 4),
-    (16, 4, 8),
-    (24, 8, 16),
-    (32, 16, 32),
-    (48, 16, 64),
-    (64, 32, 64),
-    (128, 128, 128),
-];
+const GROUPS: [(usize, usize, usize); 7] =
+    [(8, 1, 1), (12, 4, 8), (16, 8, 8), (20, 8, 32), (48, 32, 32), (64, 32, 64), (128, 128, 128)];
+/// Up to this many columns the steps are unrolled whole; beyond, the instruction cache is the limit.
+const UNROLLED_UP_TO: usize = 32;
 const MAX_GROUP: usize = 256;
 /// The 32-bit registers that a thread may fill with rows of the matrix.
 const ROW_REGISTERS: usize = 208;
+/// The registers that a thread needs beside its rows or right sides.
+const SPARE_REGISTERS: usize = 48;
 /// The right sides that one thread may own, when alone with its matrix and when in a group.
 const SIDES_PER_THREAD: (usize, usize) = (8, 4);
 /// Tiles of right sides stop growing here; more sides go in chunks.
@@ -60,10 +55,6 @@ struct Tile {
 pub(super) struct Plan {
     pub variant: Variant,
     pub grid: Grid,
-}
-
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|value| value.parse().ok()).unwrap_or(default)
 }
 
 impl Tile {
@@ -99,7 +90,6 @@ impl Team {
                 MAX_GROUP,
                 |&(_, single, double)| if element == Element::F32 { single } else { double },
             );
-        let listed = tune("TUNE_GROUP", listed);
         // A wide matrix has no rows for the threads that its width asks for.
         let mut group = listed.min(m.next_power_of_two().max(4));
         if factoring && m.div_ceil(group) * n * element.bytes() / 4 > ROW_REGISTERS {
@@ -153,17 +143,13 @@ impl Team {
         let (m, n) = (job.a.layout.rows, job.a.layout.cols);
         let (threads, slots) = (self.group.max(WARP), (WARP / self.group).max(1));
         // Small blocks waste the least shared memory, but each reserves 1 KiB and has to be started.
-        let teams = if self.group > WARP {
-            1
-        } else {
-            tune("TUNE_TEAMS", ((16 << 10) / self.bytes).clamp(1, 4))
-        };
+        let teams = if self.group > WARP { 1 } else { ((16 << 10) / self.bytes).clamp(1, 4) };
         let words = job.compute().bytes() / 4;
         let factoring = matches!(job.source, Source::Matrix(_));
         let rows = if factoring { m.div_ceil(self.group) * n * words } else { 0 };
         let sides = 24 * job.sides().min(self.sides).div_ceil(self.group)
             + if job.sides() > 0 { 32 } else { 0 };
-        let registers = (rows.max(sides) + tune("TUNE_SPARE", 48)).next_multiple_of(8);
+        let registers = (rows.max(sides) + SPARE_REGISTERS).next_multiple_of(8);
         let by_registers = (1 << 16) / (registers * threads * teams);
         let by_memory = limits.shared_per_block / (teams * self.bytes + 1024);
         let blocks = by_registers.min(by_memory).min(1024 / (threads * teams)).clamp(1, 16);
@@ -179,10 +165,7 @@ impl Team {
             .with("GROUP", self.group)
             .with("TEAMS", teams)
             .with("BLOCKS", blocks)
-            .with(
-                "PHASE",
-                tune("TUNE_PHASE", if n <= 32 { 16 } else { 64 }) / job.compute().bytes(),
-            )
+            .with("PHASE", if n <= UNROLLED_UP_TO { 16 } else { 64 } / job.compute().bytes())
             .with("TEAM_BYTES", self.bytes)
             .with("A_PITCH", self.matrix.pitch)
             .with("A_STRIDE", self.matrix.stride)

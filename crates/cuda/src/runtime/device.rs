@@ -1,5 +1,7 @@
 //! What a device can do, and its driver's errors.
 
+use std::sync::OnceLock;
+
 use batchlin_core::{Error, Result};
 use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{CudaContext, DriverError};
@@ -22,8 +24,17 @@ impl Limits {
         Self { arch: 90, multiprocessors: 132, shared_per_block: 227 << 10 },
     ];
 
-    /// The driver answers these from the host's memory.
+    /// Asks the driver once for each device.
     pub fn of(context: &CudaContext) -> Result<Self> {
+        static KNOWN: [OnceLock<Limits>; 64] = [const { OnceLock::new() }; 64];
+        let Some(known) = KNOWN.get(context.ordinal()) else { return Self::query(context) };
+        known
+            .get()
+            .copied()
+            .map_or_else(|| Self::query(context).map(|limits| *known.get_or_init(|| limits)), Ok)
+    }
+
+    fn query(context: &CudaContext) -> Result<Self> {
         let get = |attribute| context.attribute(attribute).checked("cuDeviceGetAttribute");
         let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;

@@ -136,6 +136,11 @@ impl<V: Vector> Regime for Rows<V> {
     }
 
     #[inline(always)]
+    fn pivot_is(stored: &V::Single, row: usize) -> <V::Single as Vector>::Mask {
+        V::Single::of(f64::from(Self::pivot(stored, 0) == row)).gt(V::Single::zero())
+    }
+
+    #[inline(always)]
     fn set_pivot(stored: &mut V::Single, _: usize, row: usize) {
         cast_slice_mut::<_, u32>(stored.lanes_mut())[0] = row as u32;
     }

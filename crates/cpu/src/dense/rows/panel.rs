@@ -76,26 +76,15 @@ pub(super) fn factor<V: Vector>(
             let first = (k + 1) / V::LANES * V::LANES;
             for top in (first..pitch).step_by(V::LANES) {
                 let at = |j: usize| start.add(j * pitch + top).cast::<V>();
-                let old = at(k).read_unaligned();
-                let factors = old / divisor;
-                if top > k {
-                    at(k).write_unaligned(factors);
-                    for j in k + 1..width {
-                        at(j).write_unaligned(
-                            at(j).read_unaligned().sub_product(factors, V::splat(upper[j])),
-                        );
-                    }
-                    continue;
-                }
-                let below = from_row::<V>(k + 1, top);
-                at(k).write_unaligned(V::select(below, factors, old));
+                // The finished rows are divided by one, and get no update.
+                let below = from_row::<V>(k + 1, top.min(k + 1));
+                let quotients = at(k).read_unaligned() / V::select(below, divisor, V::of(1.0));
+                at(k).write_unaligned(quotients);
+                let factors = V::select(below, quotients, V::zero());
                 for j in k + 1..width {
-                    let old = at(j).read_unaligned();
-                    at(j).write_unaligned(V::select(
-                        below,
-                        old.sub_product(factors, V::splat(upper[j])),
-                        old,
-                    ));
+                    at(j).write_unaligned(
+                        at(j).read_unaligned().sub_product(factors, V::splat(upper[j])),
+                    );
                 }
             }
         }

@@ -1,0 +1,71 @@
+//! An item's bits do not depend on its place, its neighbours or the threads.
+
+use anyhow::Result;
+use batchlin::candle::LinalgExt;
+use candle_core::{DType, Device, Tensor};
+
+use crate::kit::*;
+
+on_every_device!(neighbours_and_place_change_nothing);
+
+/// Every kind of result, with the items along dim 0.
+fn results(a: &Tensor, b: &Tensor) -> Result<Vec<Tensor>> {
+    let tracked = variable(a)?;
+    let (lu, x) = (a.lu()?, tracked.solve(b)?);
+    let mut results =
+        vec![lu.packed().clone(), lu.pivots().clone(), a.solve(b)?, a.inv()?, a.slogdet()?.1];
+    // Larger matrices take their gradient through Candle's matrix product, whose bits are its own.
+    if a.dim(1)? <= 64 {
+        results.extend([gradient(&x, &tracked)?, gradient(tracked.lu()?.packed(), &tracked)?]);
+    }
+    Ok(results)
+}
+
+fn neighbours_and_place_change_nothing(device: &Device) -> Result<()> {
+    each_float(REGIME_SIZES, |n, dtype| {
+        let (rng, count) = (&mut generator(n), if n > 100 { 5 } else { 37 });
+        let (own, b) = (random(rng, n, n), uniform(rng, &[1, n, 1], dtype, device)?);
+        let alone = results(&stack(std::slice::from_ref(&own), dtype, device)?, &b)?;
+        let neighbour = |place: usize| match place % 4 {
+            0 => own.clone(),
+            1 => own.map(|_, j, x| if j == 1 { 0.0 } else { x }),
+            2 => own.map(|i, j, x| if (i, j) == (1, 0) { f64::NAN } else { x }),
+            _ => own.transposed(),
+        };
+        let among = results(
+            &stack(&(0..count).map(neighbour).collect::<Vec<_>>(), dtype, device)?,
+            &b.repeat((count, 1, 1))?,
+        )?;
+        for (kind, (alone, among)) in alone.iter().zip(&among).enumerate() {
+            for place in (0..count).step_by(4) {
+                assert!(
+                    bits(alone)? == bits(&among.get(place)?)?,
+                    "result {kind} at place {place}"
+                );
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn the_thread_count_changes_nothing() -> Result<()> {
+    for (n, count) in [(4, 30_001), (13, 1001), (40, 101)] {
+        let rng = &mut generator(n);
+        let (a, b) = (
+            uniform(rng, &[count, n, n], DType::F32, &Device::Cpu)?,
+            uniform(rng, &[count, n, 2], DType::F32, &Device::Cpu)?,
+        );
+        let with = |threads| -> Result<Vec<_>> {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .build()?
+                .install(|| results(&a, &b))?
+                .iter()
+                .map(bits)
+                .collect()
+        };
+        assert!(with(1)? == with(5)?);
+    }
+    Ok(())
+}

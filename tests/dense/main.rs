@@ -1,0 +1,18 @@
+//! LU and what is computed from it, through the facade: the same cases on every device.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod accuracy;
+mod buffers;
+mod cases;
+mod errors;
+mod families;
+mod gradients;
+mod halves;
+mod independence;
+mod kit;
+mod permutations;
+mod reference;
+mod views;
