@@ -103,9 +103,10 @@ struct Elimination {
 #pragma unroll
     for (int r = 0; r < OWNED; r++) {
       if (tag[r] != bid.tag()) continue;
+      Pack<T, W>* const published = &tile.pack<W>(row(r), first);
 #pragma unroll
       for (int p = 0; p < HELD; p++) {
-        if (live(p)) tile.pack<W>(row(r), first + p * W) = a[r][p];
+        if (live(p)) published[p] = a[r][p];
       }
     }
     const u32 winner = agree(bid, s), from = winner >> POSITION;
@@ -117,7 +118,8 @@ struct Elimination {
     }
 
     // Finished rows are updated too: it is cheaper than a mask, and they are never read again.
-    const Pack<T, W> head = tile.pack<W>(source, first);
+    const Pack<T, W>* const upper = &tile.pack<W>(source, first);
+    const Pack<T, W> head = upper[0];
     const Divisor divide = pivot_divisor(head.at[s]);
     T factor[OWNED];
 #pragma unroll
@@ -133,7 +135,7 @@ struct Elimination {
 #pragma unroll
     for (int p = 1; p < HELD; p++) {
       // A dead pack rereads the head, which keeps the loop free of branches.
-      const Pack<T, W> u = tile.pack<W>(source, first + (live(p) ? p * W : 0));
+      const Pack<T, W> u = upper[live(p) ? p : 0];
 #pragma unroll
       for (int r = 0; r < OWNED; r++) {
 #pragma unroll

@@ -64,7 +64,8 @@ DEVICE T larger(T a, T b) { return a > b || a != a ? a : b; }
 
 // A row's bid to be the pivot: the largest magnitude wins, and among equals the smallest tag.
 // Magnitudes are compared as integers, which puts NaN first.
-struct Bid {
+// The alignment keeps a wide load of one bid from touching the next, which may be being written.
+struct alignas(16) Bid {
   u32 high, low, rank;  // `low` is zero in single precision; `rank` is the tag's complement
 
   static DEVICE Bid none() { return {0, 0, 0}; }

@@ -20,6 +20,16 @@ constexpr int width_for(Lengths... lengths) {
   return all & -all;
 }
 
+// Division of an index into a tile, in one instruction. The compiler's own takes several.
+template <u32 DIVISOR>
+DEVICE u32 quotient(u32 index) {
+  if constexpr ((DIVISOR & (DIVISOR - 1)) == 0) {
+    return index / DIVISOR;
+  } else {
+    return __umulhi(index, 0xffffffffu / DIVISOR + 1);
+  }
+}
+
 DEVICE void team_sync() {
   if constexpr (GROUP > WARP) {
     __syncthreads();
@@ -76,7 +86,13 @@ struct Team {
 #pragma unroll(ROUNDS <= 32 ? ROUNDS : 8)
     for (u32 round = 0; round < ROUNDS; round++) {
       const u32 index = (round * TEAM + thread) * W;
-      if (index < filled * ITEM) visit(index / ITEM, index % ITEM / COLS, index % COLS, index);
+      // If a round is whole rows, a thread keeps its column, and its addresses differ by constants.
+      constexpr bool WHOLE_ROWS = TEAM * W % COLS == 0;
+      const u32 part = WHOLE_ROWS ? thread * W : index, lines = quotient<COLS>(part);
+      const u32 line = lines + (WHOLE_ROWS ? round * (TEAM * W / COLS) : 0);
+      const u32 slot = SLOTS > 1 ? quotient<ROWS>(line) : 0;
+      if (index < (SLOTS > 1 ? filled : 1) * ITEM)
+        visit(slot, line - slot * ROWS, part - lines * COLS, index);
     }
   }
 

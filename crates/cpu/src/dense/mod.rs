@@ -28,7 +28,7 @@ use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
 
 /// The largest matrices that go one a lane, by the bytes of a vector: `(bytes, f32, f64)`.
-const LANES_UP_TO: [(usize, usize, usize); 3] = [(64, 24, 24), (32, 28, 24), (0, 16, 12)];
+const LANES_UP_TO: [(usize, usize, usize); 3] = [(64, 32, 28), (32, 28, 24), (0, 16, 12)];
 /// More right sides than this, or than the matrix has rows, fill vectors of their own.
 const LANES_SIDES: usize = 8;
 
@@ -37,8 +37,6 @@ fn in_lanes<V: Vector>(job: &Job) -> bool {
     let &(_, single, double) =
         LANES_UP_TO.iter().find(|row| size_of::<V>() >= row.0).unwrap_or(&LANES_UP_TO[2]);
     let limit = if job.compute() == Element::F32 { single } else { double };
-    let limit =
-        std::env::var("TUNE_LANES").ok().and_then(|value| value.parse().ok()).unwrap_or(limit);
     size <= limit && job.sides() <= size.max(LANES_SIDES)
 }
 

@@ -133,7 +133,7 @@ impl Team {
             ((WARP / group).max(1) * tile.stride * element.bytes()).next_multiple_of(16)
         };
         // The rest of `Shared`: a place, a gain and records a slot, two bids a warp, and padding.
-        let rest = (WARP / group).max(1) * (24 + 4 * (m | 1)) + 24 * group.div_ceil(WARP) + 48;
+        let rest = (WARP / group).max(1) * (24 + 4 * (m | 1)) + 32 * group.div_ceil(WARP) + 48;
         let bytes =
             tile_bytes(matrix) + side_tiles * tile_bytes(sides_tile) + rest.next_multiple_of(16);
         Self { group, sides, matrix, sides_tile, bytes }
