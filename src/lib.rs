@@ -1,4 +1,24 @@
 //! Batched, differentiable LU factorization and tridiagonal solves, on CPU and GPU.
+//!
+//! - [`candle`]: tensor methods. Start at [`candle::LinalgExt`].
+//! - [`cpu`], and `cuda` with that feature: the same routines on plain buffers.
+//!
+//! ```
+//! use batchlin::candle::LinalgExt;
+//! use candle_core::{Device, Tensor, Var};
+//!
+//! let a = Var::new(&[[1f64, 2.], [4., 2.]], &Device::Cpu)?;
+//! let x = a.solve_vec(&Tensor::new(&[5f64, 8.], &Device::Cpu)?)?;
+//! assert_eq!(x.to_vec1::<f64>()?, [1., 2.]);
+//! assert!(x.sum_all()?.backward()?.get(&a).is_some());
+//! # Ok::<(), candle_core::Error>(())
+//! ```
+//!
+//! The repository's `docs` folder has the conventions, the limits and the measured speed.
+
+#[cfg(all(doctest, feature = "candle"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 pub use batchlin_core::tridiagonal::api::*;
 pub use batchlin_core::{

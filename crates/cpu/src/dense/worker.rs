@@ -128,6 +128,11 @@ pub(super) unsafe fn run<R: Regime>(
     let (count, rows, cols, sides) =
         (job.count(), job.a.layout.rows, job.a.layout.cols, job.sides());
     let [a, pivots, spare, x, y] = carve::<R::Entry>(scratch, scratch_lens::<R>(job));
+    // Factors that all items share stay in the tile, unless a task overwrites them.
+    let stays = !matches!(job.source, Source::Matrix(_))
+        && job.a.layout.batch.has_stride(0)
+        && job.x.is_none();
+    let first = groups.start;
     for group in groups {
         let items = group * R::Entry::LANES..count.min((group + 1) * R::Entry::LANES);
         // SAFETY: the items are this thread's, and each output is borrowed once.
@@ -138,7 +143,9 @@ pub(super) unsafe fn run<R: Regime>(
             )
         };
         let (mut tile, mut bad) = (Tile::new(a, rows, cols), R::Entry::zero());
-        load::<R>(inputs.a, &job.a.layout, items.clone(), &mut tile);
+        if group == first || !stays {
+            load::<R>(inputs.a, &job.a.layout, items.clone(), &mut tile);
+        }
         prefetch::<R>(inputs.a, &job.a.layout, items.end..count.min(items.end + R::Entry::LANES));
         if let Source::Matrix(pivoting) = job.source {
             R::factor(&mut tile, pivots, pivoting, spare);
