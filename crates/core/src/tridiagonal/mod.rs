@@ -1,4 +1,18 @@
-//! Tridiagonal systems.
+//! Tridiagonal systems: how four shapes fit together, where the entries lie, and the derivatives.
+
+mod method;
+mod problem;
+mod routine;
+pub mod rules;
+mod shapes;
+
+pub use method::Method;
+pub use problem::{Lines, Problem};
+pub use routine::Routine;
+pub use shapes::{Axis, Options, Role, Shapes};
 
 /// What the facade re-exports.
-pub mod api {}
+pub mod api {
+    pub use super::method::Method;
+    pub use super::problem::Interleaved;
+}

@@ -1,4 +1,20 @@
-//! Tridiagonal systems.
+//! Tridiagonal systems, one system or chunk a SIMD lane.
+
+mod buffers;
+mod determinant;
+mod drive;
+mod number;
+mod operand;
+mod panels;
+mod partition;
+mod plan;
+mod segment;
+mod strip;
+mod sweep;
+
+pub use buffers::{Results, Stored, run};
 
 /// What the facade re-exports.
-pub mod api {}
+pub mod api {
+    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace};
+}

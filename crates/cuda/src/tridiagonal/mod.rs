@@ -1,4 +1,13 @@
-//! Tridiagonal systems.
+//! Tridiagonal systems, a few rows a thread.
+
+mod arguments;
+mod buffers;
+mod launches;
+mod plan;
+
+pub use buffers::{Buffers, run, workspace_len};
 
 /// What the facade re-exports.
-pub mod api {}
+pub mod api {
+    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace};
+}

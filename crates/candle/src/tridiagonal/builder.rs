@@ -1,0 +1,237 @@
+//! The public face of tridiagonal systems.
+
+use batchlin_core::tridiagonal::rules::Map;
+use batchlin_core::tridiagonal::{Axis, Method, Options, Shapes};
+use candle_core::shape::Dim;
+use candle_core::{Result, Shape, Tensor};
+
+use super::log_det::{self, SLOGDET};
+use super::map::MapOp;
+use crate::check::{OrCandle, element, refuse, same_device};
+use crate::graph::on_supported_device;
+
+const SOLVE: &str = "Tridiagonal::solve";
+pub(super) const INVERSE: Map = Map { inverse: true, adjoint: false };
+
+/// A batch of tridiagonal matrices, given by three bands. Everything is differentiable in all three.
+///
+/// Row i is `lower[i] x[i-1] + diag[i] x[i] + upper[i] x[i+1]`. An off-diagonal band has length m, and
+/// then `lower[0]` or `upper[m-1]` is never used, or length m - 1. A band of length 1 is a constant.
+/// The other dims broadcast as in NumPy, and shared bands are not expanded. Shapes are checked where
+/// the matrices are used.
+///
+/// ```
+/// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+/// use candle_core::{Device, Tensor};
+///
+/// let vector = |values: &[f64]| Tensor::new(values, &Device::Cpu);
+/// let matrix = Tridiagonal::new(&vector(&[1., 2.])?, &vector(&[4., 5., 6.])?, &vector(&[2., 3.])?);
+/// let x = matrix.solve(&vector(&[8., 20., 22.])?)?;
+/// assert_eq!(x.round_to(9)?.to_vec1::<f64>()?, [1., 2., 3.]);
+/// # Ok::<(), candle_core::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Tridiagonal {
+    bands: [Tensor; 3],
+    options: Options,
+    /// Why Candle refused the dim given to `along`.
+    bad_dim: Option<String>,
+}
+
+impl Tridiagonal {
+    /// Real matrices whose systems lie along the last dim, solved by [`Method::Auto`].
+    pub fn new(lower: &Tensor, diag: &Tensor, upper: &Tensor) -> Self {
+        Self {
+            bands: [lower, diag, upper].map(Tensor::clone),
+            options: Options::default(),
+            bad_dim: None,
+        }
+    }
+
+    /// Lays the systems along another dim of the broadcast shape. Nothing is transposed or copied.
+    ///
+    /// An operand of rank 1 always lies along that dim. The dim of complex parts is not counted.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # use candle_core::{DType, Device, Tensor};
+    /// // One matrix of 100 rows, with 8 right sides.
+    /// let (side, diag) = (Tensor::new(&[-1f32], &Device::Cpu)?, Tensor::full(3f32, 100, &Device::Cpu)?);
+    /// let b = Tensor::ones((100, 8), DType::F32, &Device::Cpu)?;
+    /// assert_eq!(Tridiagonal::new(&side, &diag, &side).along(0).solve(&b)?.dims(), [100, 8]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn along(mut self, dim: impl Dim) -> Self {
+        // A `Dim` only tells its index in a shape. If that moves with the rank, it counts from the end.
+        const RANK: usize = 64;
+        let index = |rank| dim.to_index(&Shape::from(vec![1; rank]), "along");
+        self.bad_dim = None;
+        match (index(RANK), index(RANK + 1)) {
+            (Ok(at), Ok(moved)) if at == moved => self.options.axis = Axis::FromStart(at),
+            (Ok(at), _) => self.options.axis = Axis::FromEnd(RANK - at),
+            (Err(_), _) => self.bad_dim = Some(format!("one that no shape of rank {RANK} has")),
+        }
+        self
+    }
+
+    /// Chooses the algorithm of solves.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # use batchlin_core::tridiagonal::Method;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// let swap = Tridiagonal::new(&vector(&[1.])?, &vector(&[0., 0.])?, &vector(&[1.])?);
+    /// assert_eq!(swap.method(Method::Qr).solve(&vector(&[3., 4.])?)?.to_vec1::<f64>()?, [4., 3.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn method(mut self, method: Method) -> Self {
+        self.options.method = method;
+        self
+    }
+
+    /// Makes the corner entries wrap around: `lower[0]` multiplies `x[m-1]`, and `upper[m-1]` `x[0]`.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// let ring = Tridiagonal::new(&vector(&[1.])?, &vector(&[4.])?, &vector(&[1., 1., 2.])?).periodic();
+    /// assert_eq!(ring.solve(&vector(&[9., 12., 16.])?)?.round_to(9)?.to_vec1::<f64>()?, [1., 2., 3.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn periodic(mut self) -> Self {
+        self.options.periodic = true;
+        self
+    }
+
+    /// Gives every tensor one more, last, dim of size 2: the real and the imaginary part.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let pairs = |values: &[[f64; 2]]| candle_core::Tensor::from_slice(values.as_flattened(), ((), 2), &candle_core::Device::Cpu);
+    /// let (one, i) = (pairs(&[[1., 0.]])?, pairs(&[[0., 1.]])?);
+    /// let x = Tridiagonal::new(&one, &i, &one).complex().solve(&pairs(&[[0., 2.], [0., 0.]])?)?;
+    /// assert_eq!(x.to_vec2::<f64>()?, [[1., 0.], [0., 1.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    #[must_use]
+    pub fn complex(mut self) -> Self {
+        self.options.complex = true;
+        self
+    }
+
+    /// The `x` with `A x = b`, in the broadcast shape; see [`Tridiagonal`] for an example.
+    ///
+    /// A singular or non-finite system gets a solution that is not finite, and leaves the others alone.
+    ///
+    /// # Errors
+    /// If the shapes do not fit together, or the operands are not of one float dtype on one device.
+    pub fn solve(&self, b: &Tensor) -> Result<Tensor> {
+        self.map_op(SOLVE, INVERSE, ("b", b))?
+            .apply(&on_supported_device(b)?)?
+            .to_device(b.device())
+    }
+
+    /// The solution, and a `U32` for each system that is zero unless a pivot was exactly zero.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # use candle_core::{Device, Tensor};
+    /// let one = Tensor::new(&[1f32], &Device::Cpu)?;
+    /// let diag = Tensor::new(&[[2f32, 2.], [1., 1.]], &Device::Cpu)?;
+    /// let (x, info) = Tridiagonal::new(&one, &diag, &one).solve_with_info(&one)?;
+    /// assert_eq!((x.dims(), info.ne(0u32)?.to_vec1::<u8>()?), (&[2, 2][..], vec![0, 1]));
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`solve`](Self::solve).
+    pub fn solve_with_info(&self, b: &Tensor) -> Result<(Tensor, Tensor)> {
+        let mut op = self.map_op("Tridiagonal::solve_with_info", INVERSE, ("b", b))?;
+        let info = op.request_info();
+        let x = op.apply(&on_supported_device(b)?)?;
+        Ok((x.to_device(b.device())?, info.get().expect("the op has run").to_device(b.device())?))
+    }
+
+    /// The product `A x`, in the broadcast shape.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// let second_difference = Tridiagonal::new(&vector(&[1.])?, &vector(&[-2.])?, &vector(&[1.])?);
+    /// assert_eq!(second_difference.matvec(&vector(&[1., 4., 9.])?)?.to_vec1::<f64>()?, [2., 2., -14.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`solve`](Self::solve).
+    pub fn matvec(&self, x: &Tensor) -> Result<Tensor> {
+        let op =
+            self.map_op("Tridiagonal::matvec", Map { inverse: false, adjoint: false }, ("x", x))?;
+        op.apply(&on_supported_device(x)?)?.to_device(x.device())
+    }
+
+    /// The sign of each determinant, and the logarithm of its magnitude: 0 and -inf if it is zero.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// let (sign, log) = Tridiagonal::new(&vector(&[2.])?, &vector(&[1., 1.])?, &vector(&[1.])?).slogdet()?;
+    /// assert_eq!((sign.to_scalar::<f64>()?, log.to_scalar::<f64>()?), (-1., 0.));
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are complex or periodic, and as for [`solve`](Self::solve). The length of
+    /// `diag` is m.
+    pub fn slogdet(&self) -> Result<(Tensor, Tensor)> {
+        if self.options.complex || self.options.periodic {
+            let got = if self.options.complex { "complex ones" } else { "periodic ones" };
+            return refuse(SLOGDET, "matrices", "real ones that are not periodic", got);
+        }
+        let (shapes, bands) = self.checked(SLOGDET, None)?;
+        let ((sign, log), device) = (log_det::slogdet(shapes, &bands)?, self.bands[1].device());
+        Ok((sign.to_device(device)?, log.to_device(device)?))
+    }
+
+    pub(super) fn map_op(
+        &self,
+        op: &'static str,
+        map: Map,
+        vector: (&'static str, &Tensor),
+    ) -> Result<MapOp> {
+        let (shapes, bands) = self.checked(op, Some(vector))?;
+        Ok(MapOp::new(op, shapes, map, bands))
+    }
+
+    /// The shapes, and the bands on a device that we have kernels for.
+    fn checked(
+        &self,
+        op: &'static str,
+        vector: Option<(&'static str, &Tensor)>,
+    ) -> Result<(Shapes, [Tensor; 3])> {
+        let [lower, diag, upper] = &self.bands;
+        element(op, "diag", diag.dtype())?;
+        for (name, operand) in [("lower", lower), ("upper", upper)].into_iter().chain(vector) {
+            same_device(op, name, operand, diag)?;
+            if operand.dtype() != diag.dtype() {
+                let expected = format!("the dtype of diag, {:?}", diag.dtype());
+                return refuse(op, name, expected, format!("{:?}", operand.dtype()));
+            }
+        }
+        if let Some(got) = &self.bad_dim {
+            return refuse(op, "along", "a dim of the operands", got);
+        }
+        let (bands, vector) = (
+            self.bands.each_ref().map(Tensor::dims),
+            vector.map(|(name, vector)| (name, vector.dims())),
+        );
+        let shapes = Shapes::check(op, self.options, bands, vector).or_candle()?;
+        Ok((
+            shapes,
+            [on_supported_device(lower)?, on_supported_device(diag)?, on_supported_device(upper)?],
+        ))
+    }
+}

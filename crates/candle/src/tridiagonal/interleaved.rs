@@ -1,0 +1,113 @@
+//! The solve in the interleaved layout, as a custom op of its own.
+
+use batchlin_core::tridiagonal::Method;
+use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Tensor};
+
+use super::builder::{INVERSE, Tridiagonal};
+use super::map::MapOp;
+use crate::check::refuse;
+use crate::graph::on_supported_device;
+
+const NAME: &str = "GtsvInterleavedOp";
+
+/// Solves tridiagonal systems that lie along dim 0 of `(m, batch)` tensors, like cuSPARSE's
+/// `gtsvInterleavedBatch`. It is [`Tridiagonal::solve`] with `along(0)` and no broadcasting.
+///
+/// A tensor that is narrowed along dim 1 has a batch stride above its batch count, and is read in place.
+///
+/// ```
+/// # use batchlin_candle::tridiagonal::ops::GtsvInterleavedOp;
+/// # use batchlin_core::tridiagonal::Method;
+/// use candle_core::{Device, Tensor};
+///
+/// // Two systems of two rows: [[2, 1], [1, 3]] and [[0, 1], [1, 0]].
+/// let rows = |values: [[f64; 2]; 2]| Tensor::new(&values, &Device::Cpu);
+/// let (ones, diag) = (rows([[1., 1.], [1., 1.]])?, rows([[2., 0.], [3., 0.]])?);
+/// let x = GtsvInterleavedOp::new(Method::Lu).apply(&ones, &diag, &ones, &rows([[4., 3.], [7., 4.]])?)?;
+/// assert_eq!(x.to_vec2::<f64>()?, [[1., 4.], [2., 3.]]);
+/// # Ok::<(), candle_core::Error>(())
+/// ```
+pub struct GtsvInterleavedOp {
+    method: Method,
+    /// The call that `apply` has prepared.
+    call: Option<MapOp>,
+}
+
+impl GtsvInterleavedOp {
+    /// The op for one call.
+    pub fn new(method: Method) -> Self {
+        Self { method, call: None }
+    }
+
+    /// The solution, differentiable in all four operands. `lower[0]` and `upper[m-1]` are never used.
+    ///
+    /// # Errors
+    /// If the operands are not all of one shape `(m, batch)`, of one float dtype, and on one device.
+    pub fn apply(
+        self,
+        lower: &Tensor,
+        diag: &Tensor,
+        upper: &Tensor,
+        b: &Tensor,
+    ) -> Result<Tensor> {
+        let [l, d, u, r] = [lower, diag, upper, b].map(Tensor::dims);
+        if d.len() != 2 || [l, u, r] != [d; 3] {
+            let got = format!("lower {l:?}, diag {d:?}, upper {u:?}, b {r:?}");
+            return refuse(NAME, "operands", "one shape (m, batch)", got);
+        }
+        let matrices = Tridiagonal::new(lower, diag, upper).along(0).method(self.method);
+        let call = matrices.map_op(NAME, INVERSE, ("b", b))?;
+        call.token()?
+            .apply_op2(&on_supported_device(b)?, Self { call: Some(call), ..self })?
+            .to_device(b.device())
+    }
+
+    fn call(&self) -> Result<&MapOp> {
+        self.call
+            .as_ref()
+            .map_or_else(|| refuse(NAME, "operands", "four, through `apply`", "two"), Ok)
+    }
+}
+
+impl std::fmt::Debug for GtsvInterleavedOp {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_struct(NAME).field("method", &self.method).finish_non_exhaustive()
+    }
+}
+
+impl CustomOp2 for GtsvInterleavedOp {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        b: &CpuStorage,
+        layout: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        self.call()?.forward((b, layout))
+    }
+
+    #[cfg(feature = "cuda")]
+    fn cuda_fwd(
+        &self,
+        _: &candle_core::CudaStorage,
+        _: &Layout,
+        b: &candle_core::CudaStorage,
+        layout: &Layout,
+    ) -> Result<(candle_core::CudaStorage, Shape)> {
+        self.call()?.forward((b, layout))
+    }
+
+    fn bwd(
+        &self,
+        token: &Tensor,
+        b: &Tensor,
+        x: &Tensor,
+        grad: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>)> {
+        self.call()?.bwd(token, b, x, grad)
+    }
+}

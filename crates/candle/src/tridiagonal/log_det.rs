@@ -1,0 +1,149 @@
+//! The ops for `log |det A|` and for its gradient.
+
+use std::sync::{Arc, OnceLock};
+
+use batchlin_core::Dims;
+use batchlin_core::tridiagonal::{Role, Routine, Shapes, rules};
+use candle_core::{CpuStorage, CustomOp3, Layout, Result, Shape, Tensor};
+
+use super::backend::{Backend, Call, View};
+use super::terms::{fitted, unaffected, widened};
+use crate::check::refuse;
+use crate::graph::keeps_graph;
+
+pub(super) const SLOGDET: &str = "Tridiagonal::slogdet";
+
+type BandGradients = (Option<Tensor>, Option<Tensor>, Option<Tensor>);
+
+/// The sign and the logarithm, for bands of one float dtype on one device that we have kernels for.
+pub(super) fn slogdet(
+    shapes: Shapes,
+    [lower, diag, upper]: &[Tensor; 3],
+) -> Result<(Tensor, Tensor)> {
+    let sign = Arc::new(OnceLock::new());
+    let log = lower.apply_op3(
+        diag,
+        upper,
+        LogDetOp { shapes, stage: Stage::Value { sign: sign.clone() } },
+    )?;
+    Ok((sign.get().expect("the op has run").clone(), log))
+}
+
+/// Takes the three bands. Each stage is the derivative of the one before.
+struct LogDetOp {
+    shapes: Shapes,
+    stage: Stage,
+}
+
+enum Stage {
+    Value {
+        sign: Arc<OnceLock<Tensor>>,
+    },
+    /// The gradients of the three bands, one after another along a new first dim.
+    Gradient,
+    /// The change of those along a direction of the same shape. It is their gradient too, since a
+    /// Hessian is symmetric.
+    Curvature {
+        direction: Tensor,
+    },
+}
+
+impl LogDetOp {
+    fn forward<S: Backend>(&self, [lower, diag, upper]: [View<S>; 3]) -> Result<(S, Shape)> {
+        let call = |routine| Call { op: SLOGDET, routine, shapes: &self.shapes, adjoint: false };
+        let mut stacked = Dims::from_slice(self.shapes.result());
+        stacked.insert(0, 3);
+        let (filled, dims) = match &self.stage {
+            Stage::Value { .. } => (
+                call(Routine::LogDet).on_views([lower, diag, upper, diag, diag])?,
+                self.shapes.batch(),
+            ),
+            Stage::Gradient => {
+                (call(Routine::LogDetGradient).on_views([lower, diag, upper, diag, diag])?, stacked)
+            }
+            Stage::Curvature { direction } => {
+                let (call, (storage, layout)) =
+                    (call(Routine::LogDetCurvature), direction.storage_and_layout());
+                (call.on_views([lower, diag, upper, diag, call.view(&storage, layout)?])?, stacked)
+            }
+        };
+        if let (Stage::Value { sign }, [Some(signs), ..]) = (&self.stage, filled.more) {
+            sign.get_or_init(|| signs.into_tensor(&dims));
+        }
+        Ok((filled.first, dims[..].into()))
+    }
+
+    fn derived(&self, stage: Stage, bands: [&Tensor; 3], keep: bool) -> Result<Tensor> {
+        let [lower, diag, upper] =
+            bands.map(|band| if keep { band.clone() } else { band.detach() });
+        lower.apply_op3(&diag, &upper, Self { shapes: self.shapes.clone(), stage })
+    }
+}
+
+impl CustomOp3 for LogDetOp {
+    fn name(&self) -> &'static str {
+        SLOGDET
+    }
+
+    fn cpu_fwd(
+        &self,
+        s1: &CpuStorage,
+        l1: &Layout,
+        s2: &CpuStorage,
+        l2: &Layout,
+        s3: &CpuStorage,
+        l3: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        self.forward([(s1, l1), (s2, l2), (s3, l3)])
+    }
+
+    #[cfg(feature = "cuda")]
+    fn cuda_fwd(
+        &self,
+        s1: &candle_core::CudaStorage,
+        l1: &Layout,
+        s2: &candle_core::CudaStorage,
+        l2: &Layout,
+        s3: &candle_core::CudaStorage,
+        l3: &Layout,
+    ) -> Result<(candle_core::CudaStorage, Shape)> {
+        self.forward([(s1, l1), (s2, l2), (s3, l3)])
+    }
+
+    fn bwd(
+        &self,
+        lower: &Tensor,
+        diag: &Tensor,
+        upper: &Tensor,
+        _: &Tensor,
+        grad: &Tensor,
+    ) -> Result<BandGradients> {
+        let (shapes, bands, keep) = (&self.shapes, [lower, diag, upper], keeps_graph(grad));
+        if shapes.result().contains(&0) {
+            return Ok((unaffected(lower)?, unaffected(diag)?, unaffected(upper)?));
+        }
+        let stacked = widened(&match self.stage {
+            Stage::Value { .. } => self.derived(Stage::Gradient, bands, keep)?,
+            Stage::Gradient => {
+                self.derived(Stage::Curvature { direction: grad.contiguous()? }, bands, keep)?
+            }
+            Stage::Curvature { .. } => {
+                return refuse(SLOGDET, "derivative", "the first or the second", "the third");
+            }
+        })?;
+        let gradient = |role: Role| {
+            let band = bands[role as usize];
+            if !band.track_op() || band.elem_count() == 0 {
+                return unaffected(band);
+            }
+            let full = match self.stage {
+                Stage::Value { .. } => {
+                    rules::log_det_gradient(shapes, role, &stacked, &widened(grad)?)?.0
+                }
+                _ => stacked.0.get(role as usize)?,
+            };
+            fitted(shapes, role, full, band).map(Some)
+        };
+        Ok((gradient(Role::Lower)?, gradient(Role::Diag)?, gradient(Role::Upper)?))
+    }
+}

@@ -1,0 +1,22 @@
+//! The choice of algorithm.
+
+/// How a tridiagonal system is solved. All but `Thomas` are backward stable on every regular system.
+///
+/// ```
+/// # use batchlin_core::tridiagonal::Method;
+/// assert_eq!(Method::default(), Method::Auto);
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Method {
+    /// As `Thomas` where that proves stable, and as `Lu` elsewhere. Each system decides for itself.
+    #[default]
+    Auto = 0,
+    /// Elimination without pivoting. Stable for diagonally dominant and for positive definite
+    /// systems; on others a zero pivot is a breakdown, and a small one loses accuracy.
+    Thomas = 1,
+    /// Elimination with partial pivoting.
+    Lu = 2,
+    /// QR by Givens rotations, scaled against overflow and underflow.
+    Qr = 3,
+}

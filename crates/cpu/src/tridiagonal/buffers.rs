@@ -1,0 +1,205 @@
+//! The entry points: they check slices, and hand them on without their types.
+
+use std::mem::MaybeUninit;
+
+use batchlin_core::tridiagonal::api::Interleaved;
+use batchlin_core::tridiagonal::{Problem, Routine};
+use batchlin_core::{Element, Real, Result, require_len};
+
+use super::determinant;
+use super::drive::{self, Passes};
+use super::operand::{Job, Operand};
+use crate::allocate;
+use crate::memory::Shared;
+use crate::simd::{self, Float};
+
+const GTSV: &str = "gtsv_interleaved";
+
+/// A type that operands are stored in.
+///
+/// # Safety
+/// `ELEMENT` names the type.
+pub unsafe trait Stored: Copy {
+    /// Which one it is.
+    const ELEMENT: Element;
+}
+
+macro_rules! stored {
+    ($($type:ty: $element:ident),*) => {$(
+        // SAFETY: the pairs below match.
+        unsafe impl Stored for $type {
+            const ELEMENT: Element = Element::$element;
+        }
+    )*};
+}
+stored!(half::f16: F16, half::bf16: BF16, f32: F32, f64: F64);
+
+/// The buffers that a [`Routine`] has filled, and info if it reports that.
+pub type Results<E> = ([Option<Vec<E>>; 4], Option<Vec<u32>>);
+
+/// Runs a routine into new buffers. The problem's output has no gaps.
+///
+/// # Errors
+/// If an input is too short, or memory runs out.
+pub fn run<E: Stored>(
+    op: &'static str,
+    routine: Routine,
+    problem: &Problem,
+    inputs: [&[E]; 5],
+) -> Result<Results<E>> {
+    routine.require_lens(op, problem, inputs.map(<[E]>::len))?;
+    assert_eq!(problem.output.span, problem.count * problem.rows * problem.parts());
+    let lens = routine.output_lens(problem);
+    let mut outputs = [const { None }; 4];
+    for (output, len) in outputs.iter_mut().zip(lens) {
+        *output = len.map(|len| allocate::<E>(op, len)).transpose()?;
+    }
+    let mut info = routine.has_info().then(|| allocate(op, problem.count)).transpose()?;
+    info.iter_mut().for_each(|info| info.resize(problem.count, 0));
+
+    let starts = outputs.each_mut().map(|output| output.as_mut().map(Vec::as_mut_ptr));
+    // SAFETY: the lengths of the inputs were checked, and the outputs have the room that they need.
+    let job = unsafe {
+        job(routine, problem, E::ELEMENT, inputs.map(<[E]>::as_ptr), starts, info.as_deref_mut())
+    };
+    execute(op, &job, E::ELEMENT)?;
+    for (output, len) in outputs.iter_mut().flatten().zip(lens.into_iter().flatten()) {
+        // SAFETY: a routine fills its outputs.
+        unsafe { output.set_len(len) };
+    }
+    Ok((outputs, info))
+}
+
+/// # Safety
+/// Each pointer is valid for what `routine` does with it while the job lives, as `element`s.
+unsafe fn job<'a, E>(
+    routine: Routine,
+    problem: &'a Problem,
+    element: Element,
+    [lower, diag, upper, input, extra]: [*const E; 5],
+    [output, more_outputs @ ..]: [Option<*mut E>; 4],
+    info: Option<&'a mut [u32]>,
+) -> Job<'a> {
+    // SAFETY: the caller vouches for the pointers.
+    let operand = |start, lines| unsafe { Operand::new(start, element, lines) };
+    let written = |start: *mut E| operand(start, &problem.output);
+    Job {
+        routine,
+        problem,
+        lower: operand(lower, &problem.lower),
+        diag: operand(diag, &problem.diag),
+        upper: operand(upper, &problem.upper),
+        input: operand(input, &problem.input),
+        extra: operand(extra, &problem.output),
+        output: written(output.expect("every routine has a first output")),
+        more_outputs: more_outputs.map(|start| start.map(written)),
+        info: info.map(Shared::new),
+    }
+}
+
+fn execute(op: &'static str, job: &Job, element: Element) -> Result<()> {
+    fn allocating<T: Float>(op: &'static str, job: &Job) -> Result<()> {
+        let plan = drive::plan::<T>(job.routine, job.problem);
+        let mut workspace = allocate::<T>(op, plan.workspace_len())?;
+        simd::dispatch(Passes { job, plan, workspace: workspace.spare_capacity_mut() });
+        Ok(())
+    }
+    match job.routine {
+        Routine::LogDet => determinant::run(op, job),
+        _ if job.problem.is_empty() => Ok(()),
+        Routine::LogDetGradient | Routine::LogDetCurvature => determinant::run(op, job),
+        _ if element == Element::F64 => allocating::<f64>(op, job),
+        _ => allocating::<f32>(op, job),
+    }
+}
+
+/// The elements of workspace that [`gtsv_interleaved`] needs, with the threads of the current pool.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
+/// let systems = batchlin::Interleaved::new(64, 1000);
+/// let workspace = vec![0f32; batchlin::cpu::gtsv_interleaved_workspace::<f32>(&systems)?];
+/// # Ok::<(), batchlin_core::Error>(())
+/// ```
+///
+/// # Errors
+/// If the batch stride is less than the batch count, or the batch is too large to address.
+pub fn gtsv_interleaved_workspace<T: Real>(systems: &Interleaved) -> Result<usize> {
+    Ok(workspace_len(&systems.problem(GTSV)?, T::ELEMENT))
+}
+
+fn workspace_len(problem: &Problem, element: Element) -> usize {
+    let routine = Routine::Solve { info: false };
+    match element {
+        _ if problem.is_empty() => 0,
+        Element::F64 => drive::plan::<f64>(routine, problem).workspace_len(),
+        _ => drive::plan::<f32>(routine, problem).workspace_len(),
+    }
+}
+
+/// Solves interleaved tridiagonal systems in place: `b` becomes the solution, and nothing is allocated.
+///
+/// `bands` are the lower band, the diagonal and the upper band, which stay as they are, as do the
+/// gaps between the rows of `b`. `info` gets, for each system, zero unless it is singular; the
+/// solution of a singular system is NaN.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
+/// use batchlin::Interleaved;
+/// use batchlin::cpu::{gtsv_interleaved, gtsv_interleaved_workspace};
+///
+/// // Two systems of two rows: [[2, 1], [1, 3]], and [[0, 1], [1, 0]], which needs a row swap.
+/// let systems = Interleaved::new(2, 2);
+/// let (lower, diag, upper) = ([0., 0., 1., 1.], [2., 0., 3., 0.], [1., 1., 0., 0.]);
+/// let mut b = [4., 3., 7., 4.];
+/// let mut workspace = vec![0f64; gtsv_interleaved_workspace::<f64>(&systems)?];
+/// gtsv_interleaved(&systems, [&lower, &diag, &upper], &mut b, None, &mut workspace)?;
+/// assert_eq!(b, [1., 4., 2., 3.]);
+/// # Ok::<(), batchlin_core::Error>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is too short, or the batch stride is less than the batch count. Nothing is written then.
+pub fn gtsv_interleaved<T: Real>(
+    systems: &Interleaved,
+    bands: [&[T]; 3],
+    b: &mut [T],
+    mut info: Option<&mut [u32]>,
+    workspace: &mut [T],
+) -> Result<()> {
+    let (problem, routine) = (systems.problem(GTSV)?, Routine::Solve { info: info.is_some() });
+    let [lower, diag, upper] = bands;
+    routine.require_lens(GTSV, &problem, [lower.len(), diag.len(), upper.len(), b.len(), 0])?;
+    require_len(GTSV, "workspace", workspace.len(), workspace_len(&problem, T::ELEMENT))?;
+    if let Some(info) = &mut info {
+        require_len(GTSV, "info", info.len(), problem.count)?;
+        info[..problem.count].fill(0);
+    }
+    let b = b.as_mut_ptr();
+    let inputs = [lower.as_ptr(), diag.as_ptr(), upper.as_ptr(), b, std::ptr::null()];
+    // SAFETY: the lengths were checked. A solve reads each row of `b` for the last time before it
+    // writes it, and writes only numbers to its workspace.
+    unsafe {
+        let job = job(routine, &problem, T::ELEMENT, inputs, [Some(b), None, None, None], info);
+        solve_in(&job, T::ELEMENT, workspace.as_mut_ptr().cast(), workspace.len());
+    }
+    Ok(())
+}
+
+/// # Safety
+/// `workspace` points to `len` `element`s that are free for use.
+unsafe fn solve_in(job: &Job, element: Element, workspace: *mut u8, len: usize) {
+    unsafe fn typed<T: Float>(job: &Job, workspace: *mut MaybeUninit<T>, len: usize) {
+        // SAFETY: the caller vouches for the workspace.
+        let workspace = unsafe { std::slice::from_raw_parts_mut(workspace, len) };
+        simd::dispatch(Passes { job, plan: drive::plan::<T>(job.routine, job.problem), workspace });
+    }
+    // SAFETY: the caller vouches for the workspace.
+    unsafe {
+        match element {
+            _ if job.problem.is_empty() => {}
+            Element::F64 => typed::<f64>(job, workspace.cast(), len),
+            _ => typed::<f32>(job, workspace.cast(), len),
+        }
+    }
+}

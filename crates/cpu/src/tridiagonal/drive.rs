@@ -1,0 +1,153 @@
+//! Runs solves and products: the passes of a plan, over all threads.
+
+use std::mem::MaybeUninit;
+
+use batchlin_core::tridiagonal::{Problem, Routine};
+
+use super::number::{Complex, Number, Real};
+use super::operand::Job;
+use super::panels::{Arena, Panels};
+use super::partition::{self, Record, Run};
+use super::plan::Plan;
+use super::sweep;
+use crate::memory::Shared;
+use crate::parallel;
+use crate::simd::{self, Float, Vector};
+
+/// About the cycles that merging and splitting a chunk's record takes.
+const RECORD_COST: usize = 400;
+
+pub(super) fn plan<T: Float>(routine: Routine, problem: &Problem) -> Plan {
+    struct Lanes;
+    impl<T> simd::Routine<T> for Lanes {
+        type Output = usize;
+        fn run<V: Vector<Lane = T>>(self) -> usize {
+            V::LANES
+        }
+    }
+    Plan::new(routine, problem, simd::dispatch::<T, _>(Lanes), size_of::<T>())
+}
+
+/// A job with the workspace that its plan asks for.
+pub(super) struct Passes<'a, T> {
+    pub job: &'a Job<'a>,
+    pub plan: Plan,
+    pub workspace: &'a mut [MaybeUninit<T>],
+}
+
+impl<T: Float> simd::Routine<T> for Passes<'_, T> {
+    type Output = ();
+
+    fn run<V: Vector<Lane = T>>(self) {
+        if self.job.problem.complex {
+            self.run_with::<Complex<V>>()
+        } else {
+            self.run_with::<Real<V>>()
+        }
+    }
+}
+
+impl<T: Float> Passes<'_, T> {
+    fn run_with<N: Number<Real: Vector<Lane = T>>>(self) {
+        let Self { job, plan, workspace } = self;
+        let (records, scratch) = workspace.split_at_mut(plan.records);
+        let mut for_strips =
+            |work: &(dyn for<'a> Fn(&mut Panels<'a, N>, &mut Arena<'a, N::Real>) + Sync)| {
+                parallel::for_ranges(
+                    plan.strips(),
+                    plan.workers,
+                    scratch,
+                    plan.scratch,
+                    &|strips, scratch| {
+                        // SAFETY: any bits are valid numbers, and every piece of an arena is written before it is read.
+                        let (_, vectors, _) = unsafe { scratch.align_to_mut::<N::Real>() };
+                        for index in strips {
+                            let mut arena = Arena(&mut *vectors);
+                            work(
+                                &mut Panels::new(job, plan.strip(index), plan.block, &mut arena),
+                                &mut arena,
+                            );
+                        }
+                    },
+                );
+            };
+        /// One pass over all strips, compiled with the vector instructions.
+        macro_rules! pass {
+            (|$panels:ident, $arena:pat_param| $work:expr) => {
+                for_strips(&|$panels, $arena| {
+                    N::Real::vectorize(
+                        #[inline(always)]
+                        || $work,
+                    )
+                })
+            };
+        }
+
+        if job.routine == Routine::Product {
+            return pass!(|panels, _| multiply(panels));
+        }
+        if plan.chunks == 1 && (!job.problem.periodic || job.problem.rows == 1) {
+            return pass!(|panels, arena| sweep::solve(panels, arena));
+        }
+
+        // SAFETY: a record is made of plain `T`s, and the first pass writes each before it is read.
+        let records =
+            Shared::uninit(unsafe { records.align_to_mut::<MaybeUninit<Record<N::Single>>>() }.1);
+        if plan.chunks > 1 {
+            pass!(|panels, arena| {
+                let run = Run::reduce::<false>(panels, arena);
+                for lane in 0..panels.strip.lanes {
+                    // SAFETY: the chunk belongs to this strip.
+                    unsafe {
+                        records
+                            .at(plan.record(&panels.strip, lane), 1)
+                            .write(run.export(panels, lane))
+                    };
+                }
+            });
+            let workers = parallel::workers(job.problem.count, plan.chunks * RECORD_COST);
+            parallel::for_ranges::<()>(job.problem.count, workers, &mut [], 0, &|systems, _| {
+                for system in systems {
+                    // SAFETY: the system, and so its records, belong to this thread.
+                    unsafe {
+                        let own = std::slice::from_raw_parts_mut(
+                            records.at(system * plan.chunks, plan.chunks),
+                            plan.chunks,
+                        );
+                        job.report(system, partition::solve_records(job.problem.method, own));
+                    }
+                }
+            });
+        }
+        pass!(|panels, arena| {
+            let mut run = Run::reduce::<true>(panels, arena);
+            if plan.chunks == 1 {
+                run.close(panels);
+            } else {
+                for lane in 0..panels.strip.lanes {
+                    // SAFETY: this pass only reads records.
+                    run.import(panels, lane, unsafe {
+                        &*records.at(plan.record(&panels.strip, lane), 1)
+                    });
+                }
+            }
+            run.substitute(panels);
+        });
+    }
+}
+
+#[inline(always)]
+fn multiply<N: Number>(panels: &mut Panels<N>) {
+    let (job, vectors) = (panels.job, panels.vectors);
+    for block in panels.strip.blocks(panels.block) {
+        panels.read_bands(&block);
+        panels.read_with_neighbours(&job.input, &block);
+        for at in 0..block.len() * vectors {
+            let sides = panels.lower[at]
+                .times(panels.rhs[at])
+                .plus(panels.upper[at].times(panels.rhs[at + 2 * vectors]));
+            panels.diag[at] = panels.diag[at].times(panels.rhs[at + vectors]).plus(sides);
+        }
+        panels.write(&job.output, &block, panels.diag);
+    }
+}

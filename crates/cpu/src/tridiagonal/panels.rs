@@ -1,0 +1,270 @@
+//! A strip's rows, a block at a time: reading them, and writing results and gradients.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
+
+use super::number::{Findings, Number};
+use super::operand::{Job, Operand};
+use super::strip::{Shape, Strip};
+use crate::simd::Vector;
+
+/// A thread's workspace, handed out piece by piece.
+pub(super) struct Arena<'a, V>(pub &'a mut [V]);
+
+impl<'a, V: Vector> Arena<'a, V> {
+    /// Room for `len` values that are made of vectors. They hold nothing yet.
+    #[inline(always)]
+    pub fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
+        let (taken, rest) =
+            std::mem::take(&mut self.0).split_at_mut(len * (size_of::<T>() / size_of::<V>()));
+        self.0 = rest;
+        cast_slice_mut(taken)
+    }
+}
+
+pub(super) struct Panels<'a, N: Number> {
+    pub job: &'a Job<'a>,
+    pub strip: Strip,
+    /// The most rows in a block.
+    pub block: usize,
+    /// The vectors in each row of `rhs`.
+    pub vectors: usize,
+    /// The vectors in each row of a band: 1 if all lanes share their matrix.
+    pub band_vectors: usize,
+    pub lower: &'a mut [N],
+    pub diag: &'a mut [N],
+    pub upper: &'a mut [N],
+    pub rhs: &'a mut [N],
+    pub findings: &'a mut [Findings<N::Real>],
+}
+
+/// The numbers that [`Panels`] takes from the arena for each lane.
+pub(super) fn panel_numbers(block: usize) -> usize {
+    4 * block + 2 + 3
+}
+
+impl<'a, N: Number> Panels<'a, N> {
+    #[inline(always)]
+    pub fn new(
+        job: &'a Job<'a>,
+        strip: Strip,
+        block: usize,
+        arena: &mut Arena<'a, N::Real>,
+    ) -> Self {
+        let vectors = strip.vectors::<N::Real>();
+        let findings = arena.take(vectors);
+        findings.fill(Findings::zeroed());
+        Self {
+            job,
+            strip,
+            block,
+            vectors,
+            band_vectors: vectors,
+            lower: arena.take(block * vectors),
+            diag: arena.take(block * vectors),
+            upper: arena.take(block * vectors),
+            rhs: arena.take((block + 2) * vectors),
+            findings,
+        }
+    }
+
+    /// Reads the bands once for all lanes, if they are the same in all.
+    #[inline(always)]
+    pub fn share_bands(&mut self) {
+        let bands = [&self.job.lower, &self.job.diag, &self.job.upper];
+        if bands.iter().all(|band| self.strip.step(band.lines) == Some(0)) {
+            self.band_vectors = 1;
+        }
+    }
+
+    /// The rows of lane 0's system that a block of the strip covers.
+    #[inline(always)]
+    fn rows_of(&self, block: &Range<usize>) -> Range<usize> {
+        assert!(block.start < block.end && block.end <= self.strip.rows);
+        self.strip.start + block.start..self.strip.start + block.end
+    }
+
+    /// Reads a block of the bands. Unused corners become zero.
+    #[inline(always)]
+    pub fn read_bands(&mut self, block: &Range<usize>) {
+        let (job, strip, rows, vectors) =
+            (self.job, &self.strip, self.rows_of(block), self.band_vectors);
+        let last = job.problem.rows - 1;
+        for (band, panel, corner) in [
+            (&job.lower, &mut *self.lower, (rows.start == 0).then_some(0)),
+            (&job.diag, &mut *self.diag, None),
+            (&job.upper, &mut *self.upper, (rows.end > last).then_some(rows.len() - 1)),
+        ] {
+            let panel = &mut panel[..rows.len() * vectors];
+            let (skip, len) = match corner {
+                Some(at) if !band.lines.has_corner_slot => (usize::from(at == 0), rows.len() - 1),
+                _ => (0, rows.len()),
+            };
+            // SAFETY: the rows lie in the strip, and leave out a corner that has no slot. A band of
+            // a periodic system has its corner.
+            unsafe {
+                read(
+                    strip,
+                    band,
+                    band.lines.row(rows.start + skip),
+                    len,
+                    vectors,
+                    &mut panel[skip * vectors..],
+                );
+                match corner.map(|at| &mut panel[at * vectors..][..vectors]) {
+                    Some(entries) if job.problem.periodic => {
+                        read(strip, band, band.lines.corner, 1, vectors, entries)
+                    }
+                    Some(entries) => entries.fill(N::zero()),
+                    None => {}
+                }
+            }
+            if N::PARTS == 2 && job.problem.conjugated {
+                for entry in panel {
+                    *entry = entry.conjugate();
+                }
+            }
+        }
+    }
+
+    /// Reads a block of the bands and of the right side.
+    #[inline(always)]
+    pub fn read_rows(&mut self, block: &Range<usize>) {
+        self.read_bands(block);
+        let (input, rows) = (&self.job.input, self.rows_of(block));
+        // SAFETY: the rows lie in the strip.
+        unsafe {
+            read(
+                &self.strip,
+                input,
+                input.lines.row(rows.start),
+                rows.len(),
+                self.vectors,
+                self.rhs,
+            )
+        };
+        if self.job.is_backward() {
+            for row in self.rhs[..rows.len() * self.vectors].chunks_exact(self.vectors) {
+                for (findings, value) in self.findings.iter_mut().zip(row) {
+                    findings.driven =
+                        N::Real::select(value.is_zero(), findings.driven, N::Real::of(1.0));
+                }
+            }
+        }
+    }
+
+    /// Reads a block of `operand` into `rhs`, between the rows before and after it. Beyond the ends
+    /// of a system those wrap around if it is periodic, and are zero if not.
+    #[inline(always)]
+    pub fn read_with_neighbours(&mut self, operand: &Operand, block: &Range<usize>) {
+        let (rows, problem, vectors) = (self.rows_of(block), self.job.problem, self.vectors);
+        let (opens, closes) = (rows.start == 0, rows.end == problem.rows);
+        let (first, end) = (rows.start - usize::from(!opens), rows.end + usize::from(!closes));
+        let panel = &mut self.rhs[usize::from(opens) * vectors..];
+        // SAFETY: these rows exist, since only a strip of whole systems reaches either end.
+        unsafe {
+            read(&self.strip, operand, operand.lines.row(first), end - first, vectors, panel);
+            for (beyond, at, row) in [(opens, 0, problem.rows - 1), (closes, rows.len() + 1, 0)] {
+                let entries = &mut self.rhs[at * vectors..][..vectors];
+                if beyond && problem.periodic {
+                    read(&self.strip, operand, operand.lines.row(row), 1, vectors, entries);
+                } else if beyond {
+                    entries.fill(N::zero());
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&self, operand: &Operand, block: &Range<usize>, values: &[N]) {
+        let rows = self.rows_of(block);
+        let shape = Shape { rows: rows.len(), vectors: self.vectors, parts: N::PARTS };
+        // SAFETY: the rows lie in the strip.
+        unsafe {
+            self.strip.at_row(operand, rows.start).write::<N::Real>(shape, cast_slice(values))
+        };
+    }
+
+    /// Writes a block of the solution, and in a backward pass the gradients of the bands.
+    #[inline(always)]
+    pub fn write_solution(&mut self, block: &Range<usize>, solution: &mut [N]) {
+        let solution = &mut solution[..block.len() * self.vectors];
+        if self.job.is_backward() {
+            self.silence(solution);
+            if self.job.more_outputs.iter().any(Option::is_some) {
+                self.write_band_gradients(block, solution);
+            }
+        }
+        self.write(&self.job.output, block, solution);
+    }
+
+    /// A system that no gradient reaches gets zeros, even if it is singular.
+    #[inline(always)]
+    fn silence(&self, values: &mut [N]) {
+        for row in values.chunks_exact_mut(self.vectors) {
+            for (value, findings) in row.iter_mut().zip(&*self.findings) {
+                *value = N::select(findings.driven.gt(N::Real::zero()), *value, N::zero());
+            }
+        }
+    }
+
+    /// Each is minus the adjoint solution times the conjugate of the unknown that it multiplies.
+    #[inline(always)]
+    fn write_band_gradients(&mut self, block: &Range<usize>, adjoint: &[N]) {
+        let (job, rows, vectors) = (self.job, self.rows_of(block), self.vectors);
+        self.read_with_neighbours(&job.extra, block);
+        let products = std::mem::take(&mut self.diag);
+        for (shift, band) in job.more_outputs.iter().enumerate() {
+            let Some(band) = band else { continue };
+            let products = &mut products[..adjoint.len()];
+            for ((product, &h), x) in
+                products.iter_mut().zip(adjoint).zip(&self.rhs[shift * vectors..])
+            {
+                *product = N::zero().minus_product(h, x.conjugate());
+            }
+            self.silence(products);
+            match shift {
+                _ if job.problem.periodic => {}
+                0 if rows.start == 0 => products[..vectors].fill(N::zero()),
+                2 if rows.end == job.problem.rows => {
+                    products[adjoint.len() - vectors..].fill(N::zero())
+                }
+                _ => {}
+            }
+            self.write(band, block, products);
+        }
+        self.diag = products;
+    }
+
+    /// Reports the info of a strip of whole systems.
+    #[inline(always)]
+    pub fn report(&self) {
+        if self.job.info.is_some() {
+            for lane in 0..self.strip.lanes {
+                let singular =
+                    self.findings[lane / N::Real::LANES].singular.lanes()[lane % N::Real::LANES];
+                // SAFETY: the system belongs to this strip.
+                unsafe { self.job.report(self.strip.system + lane, singular > num_traits::zero()) };
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `rows` rows, from `shift` elements into each lane's system, exist.
+#[inline(always)]
+unsafe fn read<N: Number>(
+    strip: &Strip,
+    operand: &Operand,
+    shift: usize,
+    rows: usize,
+    vectors: usize,
+    panel: &mut [N],
+) {
+    if rows > 0 {
+        let shape = Shape { rows, vectors, parts: N::PARTS };
+        // SAFETY: the caller vouches for the rows.
+        unsafe { strip.place(operand, shift).read::<N::Real>(shape, cast_slice_mut(panel)) };
+    }
+}

@@ -1,0 +1,151 @@
+//! The table of regimes, and how a problem is cut into strips.
+//!
+//! Only the number of chunks changes the arithmetic, and it depends on the shape alone.
+
+use batchlin_core::tridiagonal::{Method, Problem, Routine};
+
+use super::strip::Strip;
+use super::{panels, partition, sweep};
+use crate::parallel;
+
+/// The rows of a chunk: whole vectors, but no power of two, so that lanes fall in different cache sets.
+const CHUNK: usize = 1040;
+/// Fewer systems than this cannot keep the lanes of all threads busy.
+const FEW_SYSTEMS: usize = 64;
+/// From this many rows on, the factors of a strip would not stay in any cache.
+const VERY_LONG: usize = 1 << 16;
+/// About the cycles that a row takes.
+const ROW_COST: usize = 8;
+
+fn tune(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Plan {
+    rows: usize,
+    count: usize,
+    /// The chunks of each system. The last takes the remaining rows.
+    pub chunks: usize,
+    /// Whether the lanes of a strip are consecutive chunks, where they can be.
+    along: bool,
+    /// The most lanes in a strip.
+    width: usize,
+    /// Strips do not cross multiples of this many systems, where the strides change.
+    run: usize,
+    /// The rows that are read at once.
+    pub block: usize,
+    pub workers: usize,
+    /// The elements of workspace for each thread.
+    pub scratch: usize,
+    /// The elements of workspace for the records of all chunks.
+    pub records: usize,
+}
+
+impl Plan {
+    /// The plan for vectors of `lanes` elements of `bytes` each. The problem is not empty.
+    pub fn new(routine: Routine, problem: &Problem, lanes: usize, bytes: usize) -> Self {
+        let &Problem { rows, count, method, .. } = problem;
+        let product = routine == Routine::Product;
+        let split =
+            product || problem.periodic || count < FEW_SYSTEMS || rows >= tune("LONG", VERY_LONG);
+        let chunks = if split && rows >= 4 * CHUNK { rows / CHUNK } else { 1 };
+        let longest = rows - (chunks - 1) * CHUNK;
+        let kept = match product {
+            true => 0,
+            false if chunks > 1 || problem.periodic => partition::numbers(longest),
+            false => sweep::numbers(rows, method),
+        };
+
+        let interleaved = problem.neighbours >= lanes.max(2);
+        let bands = [&problem.lower, &problem.diag, &problem.upper];
+        let shared = bands.iter().all(|band| matches!(band.batch.dims(), [(_, 0), ..]));
+        let entry = bytes * problem.parts();
+        let (mut width, block) = if interleaved {
+            let fitting = tune("BUDGET", 1 << 20) / (kept.max(1) * entry);
+            (fitting.clamp(tune("WMIN", 256) / entry, tune("WMAX", 1024) / entry), tune("IB", 4))
+        } else {
+            (lanes * if shared { 8 } else { tune("G", 4) }, tune("LB", 256) / entry)
+        };
+        let workers = parallel::workers(count * chunks, rows / chunks * ROW_COST);
+        // Thomas' algorithm keeps two numbers a row, and may take the memory of one.
+        let at_once = count * chunks / if method == Method::Thomas { 2 } else { 1 };
+        width = (width.min(at_once / workers) / lanes).max(1) * lanes;
+        let block = block.min(rows);
+
+        let operands = bands.into_iter().chain([&problem.input, &problem.output]);
+        let runs = operands.filter_map(|lines| lines.batch.dims().first().map(|&(size, _)| size));
+        let shortest_useful = if interleaved { lanes } else { 4 * lanes };
+        Self {
+            rows,
+            count,
+            chunks,
+            along: chunks > 1 && !interleaved,
+            width,
+            run: runs.filter(|&size| size >= shortest_useful).min().unwrap_or(count),
+            block,
+            workers: workers.min(at_once / width).max(1),
+            // One vector more, for alignment.
+            scratch: (kept + panels::panel_numbers(block)) * width * problem.parts() + lanes,
+            records: if chunks > 1 && !product {
+                count * chunks * partition::RECORD_NUMBERS * problem.parts()
+            } else {
+                0
+            },
+        }
+    }
+
+    pub fn workspace_len(&self) -> usize {
+        self.records + self.workers * self.scratch
+    }
+
+    /// The strips that cover one chunk of every system.
+    fn strips_across(&self) -> usize {
+        self.count / self.run * self.run.div_ceil(self.width)
+    }
+
+    /// The strips that cover the inner chunks of one system.
+    fn strips_along(&self) -> usize {
+        (self.chunks - 2).div_ceil(self.width)
+    }
+
+    pub fn strips(&self) -> usize {
+        match self.along {
+            true => 2 * self.strips_across() + self.count * self.strips_along(),
+            false => self.chunks * self.strips_across(),
+        }
+    }
+
+    pub fn strip(&self, index: usize) -> Strip {
+        let across = self.strips_across();
+        if self.along && index >= 2 * across {
+            let (index, along) = (index - 2 * across, self.strips_along());
+            let chunk = 1 + index % along * self.width;
+            let lanes = self.width.min(self.chunks - 1 - chunk);
+            return Strip {
+                system: index / along,
+                start: chunk * CHUNK,
+                rows: CHUNK,
+                lanes,
+                chunks: true,
+            };
+        }
+        let chunk = index / across * if self.along { self.chunks - 1 } else { 1 };
+        let (index, in_run) = (index % across, self.run.div_ceil(self.width));
+        let (first, start) = (index % in_run * self.width, chunk * CHUNK);
+        Strip {
+            system: index / in_run * self.run + first,
+            start,
+            rows: if chunk + 1 == self.chunks { self.rows - start } else { CHUNK },
+            lanes: self.width.min(self.run - first),
+            chunks: false,
+        }
+    }
+
+    /// The number of a lane's chunk, counted through all systems.
+    pub fn record(&self, strip: &Strip, lane: usize) -> usize {
+        strip.system * self.chunks
+            + strip.start / CHUNK
+            + lane * if strip.chunks { 1 } else { self.chunks }
+    }
+}

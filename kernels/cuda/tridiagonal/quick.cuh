@@ -1,0 +1,100 @@
+// Elimination without pivoting, which reports UNSAFE unless it was as stable as pivoting.
+//
+// A pivot that is the largest entry of its row, or of its column, creates no off-diagonal entry
+// larger than those it removes, and changes a diagonal entry by no more than that. So nothing
+// grows. Matrices that are diagonally dominant by rows or by columns pass, in any order of
+// elimination.
+#pragma once
+#include "tridiagonal/chunk.cuh"
+
+struct Quick {
+  // `lower x[i-1] + diag x[i] + upper x[i+1] = rhs`, where eliminated unknowns are skipped.
+  struct Row {
+    Number lower, diag, upper, rhs;
+  };
+  struct Reduced {
+    Row top, bottom;
+  };
+  // `x[k] = rhs - first x[i] - next x[k+1]`, in the run that starts at row i.
+  struct Solved {
+    Number first, next, rhs;
+
+    DEVICE Number evaluate(Number x_first, Number x_next) const {
+      return minus_product(minus_product(rhs, first, x_first), next, x_next);
+    }
+  };
+  struct Joint {
+    Solved left, right;
+  };
+
+  // Rounding must not fail a matrix that is only just dominant.
+  static constexpr Real SLACK = 0.97;
+  // A pivot that has lost this much to cancellation might be an exact zero under careful rounding.
+  static constexpr Real CANCELLED = COMPLEX ? 0x1p-32 : 0x1p-16;
+  static constexpr Real SMALLEST = DOUBLE ? Real(0x1p-1000) : Real(0x1p-120);
+
+  DEVICE static bool has_cancelled(Number now, Number before) {
+    return !(weight(now) >= CANCELLED * weight(before));
+  }
+
+  // Adds `row` below the run and eliminates the unknown that was its last.
+  DEVICE static Solved append(Reduced& run, Row row, bool& unsafe) {
+    Row& top = run.top;
+    const Row pivot = run.bottom;
+    const Real size = weight(pivot.diag);
+    unsafe |= !(size >= SMALLEST && size <= 1 / SMALLEST);
+    const Number inverse = inverse_of_normal(pivot.diag);
+    const Solved solved{pivot.lower * inverse, pivot.upper * inverse, pivot.rhs * inverse};
+    run.bottom = {-(row.lower * solved.first), minus_product(row.diag, row.lower, solved.next),
+                  row.upper, minus_product(row.rhs, row.lower, solved.rhs)};
+    if (METHOD == AUTO) {
+      const Real bound = size * (1 / SLACK);
+      const bool leads_row = weight(pivot.lower) <= bound && weight(pivot.upper) <= bound;
+      const bool leads_column = weight(top.upper) <= bound && weight(row.lower) <= bound;
+      unsafe |= !(leads_row || leads_column) || has_cancelled(run.bottom.diag, row.diag);
+    }
+    top = {top.lower, minus_product(top.diag, top.upper, solved.first), -(top.upper * solved.next),
+           minus_product(top.rhs, top.upper, solved.rhs)};
+    return solved;
+  }
+
+  DEVICE static u32 verdict(bool unsafe, const Reduced& run, Number top_diag) {
+    return unsafe || (METHOD == AUTO && has_cancelled(run.top.diag, top_diag)) ? UNSAFE : 0;
+  }
+
+  DEVICE static Reduced reduce(const Chunk& c, Solved (&solved)[ROWS - 2], u32& findings) {
+    const auto row = [&](int i) { return Row{c.lower[i], c.diag[i], c.upper[i], c.rhs[i]}; };
+    Reduced run{row(0), row(1)};
+    bool unsafe = false;
+#pragma unroll
+    for (int i = 2; i < ROWS; i++)
+      if (i < c.count) solved[i - 2] = append(run, row(i), unsafe);
+    findings |= verdict(unsafe, run, c.diag[0]);
+    return run;
+  }
+
+  DEVICE static Joint merge(Reduced& left, const Reduced& right, u32& findings) {
+    const Number top_diag = left.top.diag;
+    bool unsafe = false;
+    const Solved left_last = append(left, right.top, unsafe);
+    const Solved right_first = append(left, right.bottom, unsafe);
+    findings |= verdict(unsafe, left, top_diag);
+    return {left_last, right_first};
+  }
+
+  DEVICE static Segment segment(const Reduced& run) {
+    const Number zero = number(0);
+    return {{{run.top.lower, run.top.diag, run.top.upper, zero}, run.top.rhs},
+            {{zero, run.bottom.lower, run.bottom.diag, run.bottom.upper}, run.bottom.rhs}};
+  }
+
+  DEVICE static void split(const Joint& joint, const Ends& ends, Number& left_last,
+                           Number& right_first) {
+    right_first = joint.right.evaluate(ends.first, ends.last);
+    left_last = joint.left.evaluate(ends.first, right_first);
+  }
+
+  DEVICE static Number substitute(const Solved& solved, const Ends& ends, Number next, Number) {
+    return solved.evaluate(ends.first, next);
+  }
+};

@@ -1,0 +1,89 @@
+//! `slogdet` against dense elimination and closed forms.
+
+use anyhow::Result;
+use batchlin::candle::Tridiagonal;
+use candle_core::{DType, Device, Tensor, Var};
+
+use crate::families::{DOMINANT, Family, HARD};
+use crate::reference::{Setup, System, assert_close, entries, values};
+
+/// The sign and the logarithm, by dense elimination with partial pivoting.
+fn slogdet(system: &System) -> [f64; 2] {
+    let m = system.len();
+    let mut dense = vec![vec![0.0; m]; m];
+    entries(system, false).for_each(|(row, column, entry)| dense[row][column] = entry.re);
+    let (mut sign, mut log) = (1.0, 0.0);
+    for step in 0..m {
+        let best = (step..m)
+            .max_by(|&a, &b| dense[a][step].abs().total_cmp(&dense[b][step].abs()))
+            .unwrap();
+        dense.swap(step, best);
+        let pivots = dense[step].clone();
+        sign *= pivots[step].signum() * if best == step { 1.0 } else { -1.0 };
+        log += pivots[step].abs().ln();
+        for row in &mut dense[step + 1..] {
+            let multiplier = row[step] / pivots[step];
+            row.iter_mut().zip(&pivots).for_each(|(entry, pivot)| *entry -= multiplier * pivot);
+        }
+    }
+    [sign, log]
+}
+
+fn every_family_matches_dense_elimination(device: &Device) -> Result<()> {
+    for (setup, m) in Setup::PLAIN
+        .both_layouts()
+        .into_iter()
+        .flat_map(|setup| [1, 2, 3, 18, 40].map(|m| (setup, m)))
+    {
+        let families: Vec<Family> =
+            [DOMINANT, HARD].concat().into_iter().filter(|family| family.suits(m, setup)).collect();
+        let systems: Vec<_> = families.iter().map(|family| family.system(m, setup, 5)).collect();
+        let (sign, log) = setup.matrices(&setup.operands(&systems, device)?).slogdet()?;
+        let (signs, logs) = (values(&sign)?, values(&log)?);
+        for (at, system) in systems.iter().enumerate() {
+            let [sign, log] = slogdet(system);
+            assert_eq!(signs[at], sign, "{:?}, m {m}", families[at]);
+            assert_close(&[logs[at]], &[log], 1e-11, (families[at], m));
+        }
+    }
+    Ok(())
+}
+
+fn a_long_determinant_and_its_gradient_do_not_overflow(device: &Device) -> Result<()> {
+    let m = 20_000;
+    for (dtype, scale) in [(DType::F32, 2f64.powi(90)), (DType::F64, 2f64.powi(-900))] {
+        let full = |value: f64, len: usize| {
+            Tensor::full(value * scale, len, &Device::Cpu)?.to_dtype(dtype)?.to_device(device)
+        };
+        let (side, diag) = (full(-1.0, 1)?, Var::from_tensor(&full(2.0, m)?)?);
+        let (sign, log) = Tridiagonal::new(&side, &diag, &side).slogdet()?;
+        let n = m as f64;
+        assert_eq!(values(&sign)?, [1.0]);
+        assert_close(&values(&log)?, &[(n + 1.0).ln() + n * scale.ln()], 1e-7, dtype);
+        let inverse: Vec<_> =
+            (1..=m).map(|i| i as f64 * (n + 1.0 - i as f64) / (n + 1.0) / scale).collect();
+        let ratios: Vec<_> = values(log.backward()?.get(&diag).unwrap())?
+            .iter()
+            .zip(inverse)
+            .map(|(got, expected)| got / expected)
+            .collect();
+        assert_close(&ratios, &vec![1.0; m], 1e-7, dtype);
+    }
+    Ok(())
+}
+
+fn singular_gives_zero_and_nan_gives_nan(device: &Device) -> Result<()> {
+    let side = Tensor::new(&[-1f32], device)?;
+    let diag = Tensor::new(&[[1f32, 2., 1.], [2., f32::NAN, 2.], [2., 2., 2.]], device)?;
+    let (sign, log) = Tridiagonal::new(&side, &diag, &side).slogdet()?;
+    let (sign, log) = (sign.to_vec1::<f32>()?, log.to_vec1::<f32>()?);
+    assert_eq!((sign[0], log[0], sign[2], log[2]), (0., f32::NEG_INFINITY, 1., 4f32.ln()));
+    assert!(sign[1].is_nan() && log[1].is_nan());
+    Ok(())
+}
+
+on_every_device!(
+    every_family_matches_dense_elimination,
+    a_long_determinant_and_its_gradient_do_not_overflow,
+    singular_gives_zero_and_nan_gives_nan,
+);
