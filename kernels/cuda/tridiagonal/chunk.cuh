@@ -51,7 +51,8 @@ struct Chunk {
   Number lower[ROWS], diag[ROWS], upper[ROWS], rhs[ROWS];
   int count;
 
-  DEVICE Chunk(const Problem& p, i64 system, Span span) : count(span.count) {
+  DEVICE void load(const Problem& p, u64 system, Span span) {
+    count = span.count;
     const bool opens = span.opens, closes = span.closes, full = count == ROWS;
     const Stored *lowers = p.lower.system(system), *uppers = p.upper.system(system);
     load_rows(p.lower, lowers + span.start * p.lower.row, opens, count,

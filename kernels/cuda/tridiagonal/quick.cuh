@@ -37,6 +37,19 @@ struct Quick {
     return !(weight(now) >= CANCELLED * weight(before));
   }
 
+  // Whether some diagonal entry leads neither its row nor its column, so that trying is a waste.
+  DEVICE static bool is_hopeless(const Chunk& c) {
+    bool hopeless = false;
+#pragma unroll
+    for (int i = 1; i < ROWS - 1; i++) {
+      const auto below = [&](Number entry) { return weight(c.diag[i]) < weight(entry); };
+      const bool in_row = below(c.lower[i]) | below(c.upper[i]);
+      const bool in_column = below(c.upper[i - 1]) | below(c.lower[i + 1]);
+      hopeless |= in_row & in_column;
+    }
+    return hopeless;
+  }
+
   // Adds `row` below the run and eliminates the unknown that was its last.
   DEVICE static Solved append(Reduced& run, Row row, bool& unsafe) {
     Row& top = run.top;
@@ -51,15 +64,16 @@ struct Quick {
       const Real bound = size * (1 / SLACK);
       const bool leads_row = weight(pivot.lower) <= bound && weight(pivot.upper) <= bound;
       const bool leads_column = weight(top.upper) <= bound && weight(row.lower) <= bound;
-      unsafe |= !(leads_row || leads_column) || has_cancelled(run.bottom.diag, row.diag);
+      unsafe |= !(leads_row || leads_column);
     }
+    unsafe |= has_cancelled(run.bottom.diag, row.diag);
     top = {top.lower, minus_product(top.diag, top.upper, solved.first), -(top.upper * solved.next),
            minus_product(top.rhs, top.upper, solved.rhs)};
     return solved;
   }
 
   DEVICE static u32 verdict(bool unsafe, const Reduced& run, Number top_diag) {
-    return unsafe || (METHOD == AUTO && has_cancelled(run.top.diag, top_diag)) ? UNSAFE : 0;
+    return unsafe || has_cancelled(run.top.diag, top_diag) ? UNSAFE : 0;
   }
 
   DEVICE static Reduced reduce(const Chunk& c, Solved (&solved)[ROWS - 2], u32& findings) {

@@ -11,8 +11,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const Tile tile(arguments);
   const Tiling& tiling = tile.tiling;
   const Slot own = tile.slot(tile.own_system, tile.own_leaf);
-  const Record record(tile.problem, tiling.leaf_records, tiling.leaves,
-                      tile.first_system + tile.own_system, tile.first_leaf + tile.own_leaf);
+  const Record record(tile.problem, tiling.leaf_records, tiling.leaves, tile.system(),
+                      tile.first_leaf + tile.own_leaf);
   u32 findings = tile.has_leaf() ? 0 : ABSENT;
   if (tile.has_leaf()) own.write(record.read<Segment>(findings));
   if (tile.has_slot()) own.findings() = findings;

@@ -11,7 +11,7 @@
 //
 // With GRADIENT the problem is the adjoint one, and the extra input is the forward solution.
 //
-// Defines: STORED, REAL, METHOD, COMPLEX, GRADIENT, ROWS, THREADS and BLOCKS (the least to fit a
+// Defines: STORED, REAL, METHOD, COMPLEX, GRADIENT, PREFETCH, ROWS, THREADS and BLOCKS (the least to fit a
 // multiprocessor).
 #include "tridiagonal/quick.cuh"
 #include "tridiagonal/tile.cuh"
@@ -65,45 +65,67 @@ DEVICE void finish_chunk(const Problem& p, i64 system, Span span,
   store_rows(p.output.data + system + span.start * p.output.row, p.output.row, span.count, x);
 }
 
+// A tile that takes a whole multiprocessor cannot load while another computes, and a narrow one
+// reads only a part of each cache line. So four neighbouring blocks fetch the whole lines of four
+// later ones into the L2 cache, each a quarter of the rows.
+DEVICE void prefetch_later_tiles(const Tile& tile) {
+  const Problem& p = tile.problem;
+  const u32 quarter = u32(tile.first_system >> tile.tiling.log_systems) % 4;
+  const u64 system = tile.first_system - (quarter << tile.tiling.log_systems) +
+                     tile.tiling.lookahead + 4 * tile.own_system;
+  const Span span = tile.span();
+  if (system >= p.systems || span.count < ROWS) return;
+  const auto prefetch = [&](const Operand& operand) {
+    const Stored* at = operand.system(system) + (span.start + quarter) * operand.row;
+#pragma unroll
+    for (int i = 0; i < ROWS; i += 4)
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(at + i * operand.row));
+  };
+  prefetch(p.lower);
+  prefetch(p.diag);
+  prefetch(p.upper);
+  prefetch(p.input);
+}
+
+// Whether every system of the tile has a chunk that is `hopeless`.
+DEVICE bool all_hopeless(const Tile& tile, bool hopeless) {
+  u32& verdict = tile.slot(tile.own_system, 0).findings();
+  if (tile.has_slot() && tile.own_leaf == 0) verdict = 0;
+  if (!__syncthreads_or(hopeless)) return false;
+  if (hopeless) atomicOr(&verdict, UNSAFE);
+  __syncthreads();
+  return __syncthreads_and(!tile.has_leaf() || verdict);
+}
+
 // Solves the tile's systems that are `pending` in one way. With MAY_FAIL, those found unsafe stay
 // pending, and the result tells whether the block has any.
 template <class Way, bool MAY_FAIL>
-DEVICE bool solve_tile(const Tile& tile, bool& pending) {
+DEVICE bool solve_tile(const Tile& tile, const Chunk& chunk, u32 findings, bool& pending) {
   const Problem& p = tile.problem;
-  const Span span(p.rows, tile.first_leaf + tile.own_leaf, tile.tiling.leaves);
-  const Slot own = tile.slot(tile.own_system, tile.own_leaf), root = tile.slot(tile.own_system, 0);
+  const Slot own = tile.slot(tile.own_system, tile.own_leaf);
   typename Way::Solved solved[ROWS - 2];
-  const i64 system = tile.first_system + tile.own_system;
-  u32 findings = ABSENT;
   if (pending) {
-    const Chunk chunk(p, system, span);
-    findings = chunk.findings();
+    findings |= chunk.findings();
     // The first pivot of the sequential algorithm, which the tree would reach last, and changed.
-    if (METHOD == THOMAS && span.opens && p.rows > 2 && is_zero(chunk.diag[0]))
+    if (METHOD == THOMAS && tile.span().opens && p.rows > 2 && is_zero(chunk.diag[0]))
       findings |= SINGULAR;
     own.write(Way::reduce(chunk, solved, findings));
   }
-  if (tile.has_slot()) own.findings() = findings;
-  if (!MAY_FAIL) {
-    __syncthreads();
-  } else if (__syncthreads_or(findings & UNSAFE)) {
-    if (findings & UNSAFE) atomicOr(&root.findings(), UNSAFE);
-    __syncthreads();
-    if (__syncthreads_and(!pending || root.findings() & UNSAFE)) return true;
-  }
+  if (tile.has_slot()) own.findings() = pending ? findings : ABSENT;
+  __syncthreads();
 
   tile.climb<Way>();
 
   Ends ends;
   if (pending) {
-    findings = root.findings();
+    findings = tile.slot(tile.own_system, 0).findings();
     ends = tile.ends(tile.own_system, tile.own_leaf, tile.own_leaf + 1);
   }
   const bool solved_here = pending && !(findings & UNSAFE);
   pending = pending && !solved_here;
   const bool any_pending = MAY_FAIL && __syncthreads_or(pending);
   if (solved_here && tile.tiling.phase != REDUCE)
-    finish_chunk<Way>(p, p.output.offset(system), span, solved, ends, findings);
+    finish_chunk<Way>(p, p.output.offset(tile.system()), tile.span(), solved, ends, findings);
   return any_pending;
 }
 
@@ -111,8 +133,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     tridiagonal_solve(const __grid_constant__ Arguments arguments) {
   const Tile tile(arguments);
   bool pending = tile.has_leaf();
+  Chunk chunk;
+  if (pending) chunk.load(tile.problem, tile.system(), tile.span());
+  if (PREFETCH && pending) prefetch_later_tiles(tile);
   if constexpr (METHOD == AUTO || METHOD == THOMAS) {
-    if (!solve_tile<Quick, true>(tile, pending)) return;
+    const bool hopeless = METHOD == AUTO && pending && Quick::is_hopeless(chunk);
+    if (METHOD == THOMAS || !all_hopeless(tile, hopeless)) {
+      if (!solve_tile<Quick, true>(tile, chunk, hopeless ? UNSAFE : 0, pending)) return;
+      const Tile again(arguments);
+      chunk = {};
+      if (pending) chunk.load(again.problem, again.system(), again.span());
+    }
   }
-  solve_tile<Careful, false>(Tile(arguments), pending);
+  solve_tile<Careful, false>(Tile(arguments), chunk, 0, pending);
 }

@@ -20,7 +20,9 @@ struct Tiling {
   u32 leaves, tiles, groups;
   u32 leaves_per_tile, log_systems, phase;
   // 2^20 / leaves_per_tile, rounded up: it divides thread numbers exactly.
-  u32 inverse, unused;
+  u32 inverse;
+  // How many systems ahead a block prefetches, if its own are narrower than a cache line.
+  u32 lookahead;
 };
 
 struct Arguments {
@@ -124,7 +126,10 @@ struct Tile {
   DEVICE int tree_system() const { return thread & ((1 << tiling.log_systems) - 1); }
   DEVICE int tree_place() const { return thread >> tiling.log_systems; }
   DEVICE bool has_slot() const { return own_system < 1 << tiling.log_systems && own_leaf < leaves; }
-  DEVICE bool has_leaf() const { return has_slot() && first_system + own_system < problem.systems; }
+  DEVICE bool has_leaf() const { return has_slot() && system() < problem.systems; }
+
+  DEVICE u64 system() const { return first_system + own_system; }
+  DEVICE Span span() const { return Span(problem.rows, first_leaf + own_leaf, tiling.leaves); }
 
   DEVICE Slot slot(int system, int leaf) const {
     const u32 dense = (leaf << tiling.log_systems) + system;

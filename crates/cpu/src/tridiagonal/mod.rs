@@ -8,6 +8,7 @@ mod operand;
 mod panels;
 mod partition;
 mod plan;
+mod prefetch;
 mod segment;
 mod strip;
 mod sweep;

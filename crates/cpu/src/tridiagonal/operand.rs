@@ -10,7 +10,7 @@ use crate::simd::Float;
 #[derive(Clone, Copy)]
 pub(super) struct Operand<'a> {
     start: *mut u8,
-    element: Element,
+    pub element: Element,
     pub lines: &'a Lines,
 }
 
@@ -34,6 +34,10 @@ impl<'a> Operand<'a> {
             start: self.start.wrapping_add(index * self.lines.span * self.element.bytes()),
             ..self
         }
+    }
+
+    pub fn address(&self, offset: usize) -> *const u8 {
+        self.start.wrapping_add(offset.wrapping_mul(self.element.bytes()))
     }
 
     /// The start of the buffer, if it holds `T`.
@@ -85,6 +89,7 @@ impl<'a> Operand<'a> {
 /// One routine with its buffers, as [`Routine`] describes them.
 pub(super) struct Job<'a> {
     pub routine: Routine,
+    pub distance: usize,
     pub problem: &'a Problem,
     pub lower: Operand<'a>,
     pub diag: Operand<'a>,

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
 use super::number::{Findings, Number};
 use super::operand::{Job, Operand};
+use super::prefetch::Prefetch;
 use super::strip::{Shape, Strip};
 use crate::simd::Vector;
 
@@ -26,6 +27,7 @@ impl<'a, V: Vector> Arena<'a, V> {
 pub(super) struct Panels<'a, N: Number> {
     pub job: &'a Job<'a>,
     pub strip: Strip,
+    pub prefetch: Prefetch,
     /// The most rows in a block.
     pub block: usize,
     /// The vectors in each row of `rhs`.
@@ -58,6 +60,7 @@ impl<'a, N: Number> Panels<'a, N> {
         Self {
             job,
             strip,
+            prefetch: Prefetch::new(job, &strip),
             block,
             vectors,
             band_vectors: vectors,

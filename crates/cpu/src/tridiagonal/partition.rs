@@ -77,21 +77,23 @@ impl<'a, N: Number> Run<'a, N> {
                     findings[group].judge(diag[top]);
                 }
             }
-            for row in block.start.max(2)..block.end {
-                let at = (row - block.start) * vectors;
-                let (lower, diag) = (&lower[at..][..vectors], &diag[at..][..vectors]);
-                let (upper, rhs) = (&upper[at..][..vectors], &rhs[at..][..vectors]);
-                for group in 0..vectors {
-                    let new = [lower[group], diag[group], upper[group], rhs[group]];
-                    let solved =
-                        segment::append(method, &mut segments[group], new, &mut findings[group]);
+            let first = block.start.max(2);
+            for group in 0..vectors {
+                let (mut reduced, mut cursor) =
+                    (segments[group], panels.prefetch.from::<N>(first, group));
+                for row in first..block.end {
+                    let at = (row - block.start) * vectors + group;
+                    let new = [lower[at], diag[at], upper[at], rhs[at]];
+                    let solved = segment::append(method, &mut reduced, new, &mut findings[group]);
                     if KEEP {
                         run.solved[(row - 1) * vectors + group] = solved;
                     }
                     if row % 8 == 0 {
-                        segment::prune(&mut segments[group]);
+                        segment::prune(&mut reduced);
                     }
+                    cursor.advance::<N>();
                 }
+                segments[group] = reduced;
             }
         }
         run
@@ -142,18 +144,19 @@ impl<'a, N: Number> Run<'a, N> {
         let (rows, vectors) = (panels.strip.rows, panels.vectors);
         let ends = &mut self.ends[..vectors];
         for block in panels.strip.blocks(panels.block).rev() {
-            for row in block.clone().rev() {
-                let x = &mut self.x[(row - block.start) * vectors..][..vectors];
-                for group in 0..vectors {
-                    // The segment shrinks from below: its last unknown is the one just found.
-                    let [before, first, last, _] = ends[group];
-                    x[group] = if row == 0 { first } else { last };
+            for group in 0..vectors {
+                // The segment shrinks from below: its last unknown is the one just found.
+                let [before, first, mut last, mut after] = ends[group];
+                for row in block.clone().rev() {
                     if row > 0 && row + 1 < rows {
-                        x[group] =
-                            segment::evaluate(self.solved[row * vectors + group], &ends[group]);
-                        ends[group] = [before, first, x[group], last];
+                        let solved = self.solved[row * vectors + group];
+                        (after, last) =
+                            (last, segment::evaluate(solved, &[before, first, last, after]));
                     }
+                    self.x[(row - block.start) * vectors + group] =
+                        if row == 0 { first } else { last };
                 }
+                ends[group] = [before, first, last, after];
             }
             panels.write_solution(&block, self.x);
         }

@@ -17,7 +17,7 @@ const VERY_LONG: usize = 1 << 16;
 /// About the cycles that a row takes.
 const ROW_COST: usize = 8;
 
-fn tune(name: &str, default: usize) -> usize {
+pub fn tune(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
@@ -63,9 +63,9 @@ impl Plan {
         let entry = bytes * problem.parts();
         let (mut width, block) = if interleaved {
             let fitting = tune("BUDGET", 1 << 20) / (kept.max(1) * entry);
-            (fitting.clamp(tune("WMIN", 256) / entry, tune("WMAX", 1024) / entry), tune("IB", 4))
+            (fitting.clamp(tune("WMIN", 256) / entry, tune("WMAX", 1024) / entry), tune("IB", 8))
         } else {
-            (lanes * if shared { 8 } else { tune("G", 4) }, tune("LB", 256) / entry)
+            (lanes * if shared { 8 } else { tune("G", 1) }, tune("LB", 512) / entry)
         };
         let workers = parallel::workers(count * chunks, rows / chunks * ROW_COST);
         // Thomas' algorithm keeps two numbers a row, and may take the memory of one.

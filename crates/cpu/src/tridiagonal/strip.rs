@@ -149,7 +149,10 @@ impl Place<'_> {
                             && self.has_dense_rows(shape.parts)
                             && values > 1 =>
                     {
-                        self.read_along(from, shape, panel);
+                        match shape.parts {
+                            1 => self.read_along::<V, 1>(from, shape, panel),
+                            _ => self.read_along::<V, 2>(from, shape, panel),
+                        }
                     }
                     _ => self.read_singly(shape, panel),
                 }
@@ -172,9 +175,10 @@ impl Place<'_> {
                     Some(to) if self.step == Some(1) && shape.parts == 1 => {
                         self.write_across(to, shape, panel)
                     }
-                    Some(to) if self.has_dense_rows(shape.parts) => {
-                        self.write_along(to, shape, panel)
-                    }
+                    Some(to) if self.has_dense_rows(shape.parts) => match shape.parts {
+                        1 => self.write_along::<V, 1>(to, shape, panel),
+                        _ => self.write_along::<V, 2>(to, shape, panel),
+                    },
                     _ => self.write_singly(shape, panel),
                 }
             },
@@ -221,30 +225,41 @@ impl Place<'_> {
 
     /// Transposes squares of lanes. The last overlaps the one before, if there is one.
     #[inline(always)]
-    unsafe fn read_along<V: Vector>(&self, from: *const V::Lane, shape: Shape, panel: &mut [V]) {
-        let values = shape.rows * shape.parts;
-        let side = values.min(V::LANES);
+    unsafe fn read_along<V: Vector, const PARTS: usize>(
+        &self,
+        from: *const V::Lane,
+        shape: Shape,
+        panel: &mut [V],
+    ) {
+        let (values, row_len) = (shape.rows * PARTS, shape.vectors * PARTS);
         let mut square = [V::zero(); MAX_LANES];
         for group in 0..shape.vectors {
             let (starts, _) = self.group::<V>(group);
-            for tile in 0..values.div_ceil(V::LANES) {
-                let first = (tile * V::LANES).min(values - side);
-                // SAFETY: each lane has `values` consecutive entries.
-                unsafe {
-                    if side == V::LANES {
-                        for k in 0..V::LANES {
-                            square[k] = from.add(starts[k] + first).cast::<V>().read_unaligned();
-                        }
-                    } else {
-                        for k in 0..V::LANES {
-                            square[k] = V::read_partial(from.add(starts[k]), side);
-                        }
+            // SAFETY: each lane has `values` consecutive entries, and the panel a vector for each.
+            unsafe {
+                let to = panel.as_mut_ptr().add(group * PARTS);
+                if values < V::LANES {
+                    for k in 0..V::LANES {
+                        square[k] = V::read_partial(from.add(starts[k]), values);
                     }
                     V::transpose(&mut square);
                     for k in 0..V::LANES {
-                        if k < side {
-                            *panel.get_unchecked_mut(shape.at(group, first + k)) = square[k];
+                        if k < values {
+                            to.add(k / PARTS * row_len + k % PARTS).write(square[k]);
                         }
+                    }
+                    continue;
+                }
+                for tile in 0..values.div_ceil(V::LANES) {
+                    let first = (tile * V::LANES).min(values - V::LANES);
+                    let (from, to) =
+                        (from.add(first), to.add(first / PARTS * row_len + first % PARTS));
+                    for k in 0..V::LANES {
+                        square[k] = from.add(starts[k]).cast::<V>().read_unaligned();
+                    }
+                    V::transpose(&mut square);
+                    for k in 0..V::LANES {
+                        to.add(k / PARTS * row_len + k % PARTS).write(square[k]);
                     }
                 }
             }
@@ -252,26 +267,41 @@ impl Place<'_> {
     }
 
     #[inline(always)]
-    unsafe fn write_along<V: Vector>(&self, to: *mut V::Lane, shape: Shape, panel: &[V]) {
-        let values = shape.rows * shape.parts;
-        let side = values.min(V::LANES);
+    unsafe fn write_along<V: Vector, const PARTS: usize>(
+        &self,
+        to: *mut V::Lane,
+        shape: Shape,
+        panel: &[V],
+    ) {
+        let (values, row_len) = (shape.rows * PARTS, shape.vectors * PARTS);
         let mut square = [V::zero(); MAX_LANES];
         for group in 0..shape.vectors {
-            let (starts, lanes) = self.group::<V>(group);
-            for tile in 0..values.div_ceil(V::LANES) {
-                let first = (tile * V::LANES).min(values - side);
-                // SAFETY: each lane has `values` consecutive entries.
-                unsafe {
+            // Lanes that do not exist repeat the last one, which overwrites them since it goes last.
+            let (starts, _) = self.group::<V>(group);
+            // SAFETY: each lane has `values` consecutive entries, and the panel a vector for each.
+            unsafe {
+                let from = panel.as_ptr().add(group * PARTS);
+                if values < V::LANES {
                     for k in 0..V::LANES {
-                        square[k] = *panel.get_unchecked(shape.at(group, first + k.min(side - 1)));
+                        let index = k.min(values - 1);
+                        square[k] = from.add(index / PARTS * row_len + index % PARTS).read();
                     }
                     V::transpose(&mut square);
+                    for k in (0..V::LANES).rev() {
+                        square[k].write_partial(to.add(starts[k]), values);
+                    }
+                    continue;
+                }
+                for tile in 0..values.div_ceil(V::LANES) {
+                    let first = (tile * V::LANES).min(values - V::LANES);
+                    let (to, from) =
+                        (to.add(first), from.add(first / PARTS * row_len + first % PARTS));
                     for k in 0..V::LANES {
-                        if k < lanes && side == V::LANES {
-                            to.add(starts[k] + first).cast::<V>().write_unaligned(square[k]);
-                        } else if k < lanes {
-                            square[k].write_partial(to.add(starts[k]), side);
-                        }
+                        square[k] = from.add(k / PARTS * row_len + k % PARTS).read();
+                    }
+                    V::transpose(&mut square);
+                    for k in (0..V::LANES).rev() {
+                        to.add(starts[k]).cast::<V>().write_unaligned(square[k]);
                     }
                 }
             }

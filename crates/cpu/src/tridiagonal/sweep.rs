@@ -27,8 +27,8 @@ struct Triangle<'a, N> {
     x: &'a mut [N],
     next: &'a mut [N],
     far: &'a mut [N],
-    /// The row that is being reduced: its diagonal, upper entry and right side, one after another.
-    carried: &'a mut [N],
+    /// The row that is being reduced: its diagonal, upper entry and right side.
+    carried: &'a mut [[N; 3]],
 }
 
 #[inline(always)]
@@ -40,9 +40,9 @@ pub(super) fn solve<'a, N: Number>(panels: &mut Panels<'a, N>, arena: &mut Arena
         x: arena.take((rows + 2) * vectors),
         next: arena.take(rows * band_vectors),
         far: arena.take(if method == Method::Thomas { 0 } else { rows * band_vectors }),
-        carried: arena.take(3 * vectors),
+        carried: arena.take(vectors),
     };
-    let saved: &mut [N] = arena.take(3 * vectors);
+    let saved: &mut [[N; 3]] = arena.take(vectors);
 
     // Rows from `careful` on were reduced by a loop that fills `far`.
     let mut careful = if method == Method::Qr { 0 } else { rows };
@@ -69,11 +69,9 @@ pub(super) fn solve<'a, N: Number>(panels: &mut Panels<'a, N>, arena: &mut Arena
 
     let careful = if method == Method::Thomas { rows } else { careful };
     for block in panels.strip.blocks(panels.block).rev() {
-        let inner = block.start..block.end.min(rows - 1);
-        match band_vectors == vectors {
-            true => triangle.ascend::<false>(inner, vectors, careful),
-            false => triangle.ascend::<true>(inner, vectors, careful),
-        }
+        let end = block.end.min(rows - 1);
+        triangle.ascend::<true>(block.start.max(careful)..end, vectors, band_vectors);
+        triangle.ascend::<false>(block.start..end.min(careful), vectors, band_vectors);
         panels.write_solution(&block, &mut triangle.x[block.start * vectors..]);
     }
 }
@@ -101,21 +99,82 @@ impl<N: Number> Step<N> {
     }
 }
 
+/// The entries of the row that is being reduced.
+#[derive(Clone, Copy)]
+struct Carried<N> {
+    diag: N,
+    upper: N,
+}
+
+/// One row of the triangular system, and how to find its right side.
+struct Pivoted<N: Number> {
+    step: Step<N>,
+    divisor: Divisor<N>,
+    next: N,
+    far: N,
+    /// Whether `HOPEFUL` did what `PIVOTING` would have.
+    sound: Mask<N>,
+}
+
+impl<N: Number> Carried<N> {
+    /// Eliminates one unknown between this row and a new one. `rivalry` is 1 if rows may swap, else 0.
+    #[inline(always)]
+    fn absorb<const MODE: u8>(
+        &mut self,
+        [lower, diag, upper]: [N; 3],
+        rivalry: N::Real,
+        findings: &mut Findings<N::Real>,
+    ) -> Pivoted<N> {
+        let swap = (lower.size() * rivalry).gt(self.diag.size());
+        let (step, pivot) = match MODE {
+            HOPEFUL => (Step::Subtract(lower.over(Divisor::new(self.diag))), self.diag),
+            PIVOTING => {
+                let (pivot, other) =
+                    (N::select(swap, lower, self.diag), N::select(swap, self.diag, lower));
+                (Step::SwapAndSubtract(swap, other.over(Divisor::new(pivot))), pivot)
+            }
+            _ => {
+                let rotation = Rotation::new(self.diag, lower);
+                (Step::Rotate(rotation), rotation.turn(self.diag, lower).0)
+            }
+        };
+        if MODE != HOPEFUL {
+            findings.judge(pivot);
+        }
+        let ((next, diag), (far, filled)) =
+            (step.apply(self.upper, diag), step.apply(N::zero(), upper));
+        let upper = match MODE {
+            HOPEFUL => upper,
+            PIVOTING => N::select(swap, filled, upper),
+            _ => filled,
+        };
+        *self = Self { diag, upper };
+        let (divisor, sound) =
+            (Divisor::new(pivot), N::Real::and(N::Real::not(swap), pivot.is_ordinary()));
+        Pivoted { step, divisor, next: next.over(divisor), far: far.over(divisor), sound }
+    }
+}
+
+impl<N: Number> Pivoted<N> {
+    /// The right side of this row. `carried` becomes that of the row below.
+    #[inline(always)]
+    fn side(&self, carried: &mut N, new: N) -> N {
+        let own;
+        (own, *carried) = self.step.apply(*carried, new);
+        own.over(self.divisor)
+    }
+}
+
 impl<N: Number> Triangle<'_, N> {
     #[inline(always)]
     fn start(&mut self, panels: &Panels<N>) {
-        let vectors = panels.vectors;
-        for group in 0..vectors {
+        for (group, carried) in self.carried.iter_mut().enumerate() {
             let band = group.min(panels.band_vectors - 1);
-            let (diag, upper) = (panels.diag[band], panels.upper[band]);
-            // The corners of a periodic system of one row lie on its diagonal.
-            self.carried[group] = if panels.strip.rows == 1 {
-                diag.plus(panels.lower[band].plus(upper))
-            } else {
-                diag
-            };
-            self.carried[vectors + group] = upper;
-            self.carried[2 * vectors + group] = panels.rhs[group];
+            *carried = [panels.diag[band], panels.upper[band], panels.rhs[group]];
+            if panels.strip.rows == 1 {
+                // The corners of a periodic system of one row lie on its diagonal.
+                carried[0] = carried[0].plus(panels.lower[band].plus(carried[1]));
+            }
         }
     }
 
@@ -131,6 +190,8 @@ impl<N: Number> Triangle<'_, N> {
         )
     }
 
+    /// Goes down one vector of matrices at a time, with the carried row in registers. With `SHARED`
+    /// there is only one, and each of its steps serves all the right sides.
     #[inline(always)]
     fn descend_with<const MODE: u8, const SHARED: bool>(
         &mut self,
@@ -138,66 +199,51 @@ impl<N: Number> Triangle<'_, N> {
         block: &Range<usize>,
     ) -> bool {
         let (vectors, may_swap) = (panels.vectors, panels.job.problem.method != Method::Thomas);
-        let bands = if SHARED { 1 } else { vectors };
-        let (diags, rest) = self.carried.split_at_mut(vectors);
-        let (uppers, sides) = rest.split_at_mut(vectors);
-        let (diags, uppers, sides) =
-            (&mut diags[..bands], &mut uppers[..bands], &mut sides[..vectors]);
-        // Thomas' algorithm compares each pivot with nothing.
+        let (bands, first) = (if SHARED { 1 } else { vectors }, block.start.max(1));
+        let (skipped, len) = (first - block.start, (block.end - first) * bands);
+        let (lower, diag) =
+            (&panels.lower[skipped * bands..][..len], &panels.diag[skipped * bands..][..len]);
+        let (upper, next) =
+            (&panels.upper[skipped * bands..][..len], &mut self.next[(first - 1) * bands..][..len]);
+        let sides = if SHARED { len * vectors } else { len };
+        let (rhs, x) = (
+            &panels.rhs[skipped * vectors..][..sides],
+            &mut self.x[(first - 1) * vectors..][..sides],
+        );
         let rivalry = N::Real::of(if may_swap { 1.0 } else { 0.0 });
-        let mut sound = N::Real::zero().eq(N::Real::zero());
+        let mut sound = rivalry.eq(rivalry);
 
-        for row in block.start.max(1)..block.end {
-            let at = (row - block.start) * bands;
-            let (lower, diag, upper) = (
-                &panels.lower[at..][..bands],
-                &panels.diag[at..][..bands],
-                &panels.upper[at..][..bands],
-            );
-            let rhs = &panels.rhs[(row - block.start) * vectors..][..vectors];
-            let x = &mut self.x[(row - 1) * vectors..][..vectors];
-            let next = &mut self.next[(row - 1) * bands..][..bands];
-            for band in 0..bands {
-                let (carried, new) = (diags[band], lower[band]);
-                let swap = (new.size() * rivalry).gt(carried.size());
-                let (step, pivot) = match MODE {
-                    HOPEFUL => (Step::Subtract(new.over(Divisor::new(carried))), carried),
-                    PIVOTING => {
-                        let (pivot, other) =
-                            (N::select(swap, new, carried), N::select(swap, carried, new));
-                        (Step::SwapAndSubtract(swap, other.over(Divisor::new(pivot))), pivot)
-                    }
-                    _ => {
-                        let rotation = Rotation::new(carried, new);
-                        (Step::Rotate(rotation), rotation.turn(carried, new).0)
-                    }
-                };
-                let divisor = Divisor::new(pivot);
-                let pivot_next;
-                (pivot_next, diags[band]) = step.apply(uppers[band], diag[band]);
-                next[band] = pivot_next.over(divisor);
-                uppers[band] = upper[band];
+        for band in 0..bands {
+            let [diag_above, upper_above, mut side] = self.carried[band];
+            let mut carried = Carried { diag: diag_above, upper: upper_above };
+            let (mut cursor, mut at) = (panels.prefetch.from::<N>(first, band), band);
+            while at < len {
+                let row = carried.absorb::<MODE>(
+                    [lower[at], diag[at], upper[at]],
+                    rivalry,
+                    &mut panels.findings[band],
+                );
+                next[at] = row.next;
                 if MODE == HOPEFUL {
-                    sound =
-                        N::Real::and(sound, N::Real::and(N::Real::not(swap), pivot.is_ordinary()));
-                } else {
-                    panels.findings[band].judge(pivot);
-                    let (pivot_far, filled) = step.apply(N::zero(), upper[band]);
-                    uppers[band] = if MODE == PIVOTING {
-                        N::select(swap, filled, upper[band])
-                    } else {
-                        filled
-                    };
-                    if may_swap {
-                        self.far[(row - 1) * bands + band] = pivot_far.over(divisor);
+                    sound = N::Real::and(sound, row.sound);
+                } else if may_swap {
+                    self.far[(first - 1) * bands + at] = row.far;
+                }
+                if SHARED {
+                    let (rhs, x) =
+                        (&rhs[at * vectors..][..vectors], &mut x[at * vectors..][..vectors]);
+                    for (group, [.., side]) in self.carried[..vectors].iter_mut().enumerate() {
+                        cursor.fetch_side::<N>(group);
+                        x[group] = row.side(side, rhs[group]);
                     }
+                } else {
+                    x[at] = row.side(&mut side, rhs[at]);
                 }
-                for group in if SHARED { 0..vectors } else { band..band + 1 } {
-                    let pivot_side;
-                    (pivot_side, sides[group]) = step.apply(sides[group], rhs[group]);
-                    x[group] = pivot_side.over(divisor);
-                }
+                cursor.advance::<N>();
+                at += bands;
             }
+            self.carried[band] =
+                [carried.diag, carried.upper, if SHARED { self.carried[band][2] } else { side }];
         }
         !N::Real::any(N::Real::not(sound))
     }
@@ -209,39 +255,40 @@ impl<N: Number> Triangle<'_, N> {
         beyond.fill(N::zero());
         for group in 0..vectors {
             let band = group.min(panels.band_vectors - 1);
+            let (pivot, side) = (self.carried[band][0], self.carried[group][2]);
             let mut findings =
                 Findings { driven: panels.findings[group].driven, ..panels.findings[band] };
-            findings.judge(self.carried[band]);
-            last[group] = findings
-                .spoil(self.carried[2 * vectors + group].over(Divisor::new(self.carried[band])));
+            findings.judge(pivot);
+            last[group] = findings.spoil(side.over(Divisor::new(pivot)));
             panels.findings[group] = findings;
         }
     }
 
+    /// Substitutes upwards through `rows`, all of which have entries in `far` if `FAR` is set.
     #[inline(always)]
-    fn ascend<const SHARED: bool>(&mut self, rows: Range<usize>, vectors: usize, careful: usize) {
-        let bands = if SHARED { 1 } else { vectors };
-        for row in rows.rev() {
-            let (x, below) = self.x[row * vectors..].split_at_mut(vectors);
-            let (x_next, x_far) = (&below[..vectors], &below[vectors..][..vectors]);
-            let next = &self.next[row * bands..][..bands];
-            if row < careful {
-                for group in 0..vectors {
-                    x[group] =
-                        x[group].minus_product(next[if SHARED { 0 } else { group }], x_next[group]);
+    fn ascend<const FAR: bool>(&mut self, rows: Range<usize>, vectors: usize, bands: usize) {
+        if rows.is_empty() {
+            return;
+        }
+        let (x, below) = self.x[rows.start * vectors..].split_at_mut(rows.len() * vectors);
+        let next = &self.next[rows.start * bands..rows.end * bands];
+        let far = if FAR { &self.far[rows.start * bands..][..next.len()] } else { next };
+        for group in 0..vectors {
+            let (mut x_next, mut x_far) = (below[group], below[vectors + group]);
+            let (mut at, mut band) = (x.len() + group, next.len() + group.min(bands - 1));
+            for _ in 0..rows.len() {
+                (at, band) = (at - vectors, band - bands);
+                let mut value = x[at];
+                if FAR {
+                    // A lane that swapped nothing gets the bits that it would among others like it.
+                    value = N::select(
+                        far[band].is_zero(),
+                        value,
+                        value.minus_product(far[band], x_far),
+                    );
                 }
-                continue;
-            }
-            let far = &self.far[row * bands..][..bands];
-            for group in 0..vectors {
-                let band = if SHARED { 0 } else { group };
-                // A lane that swapped nothing gets the bits that it would among others like it.
-                let reduced = N::select(
-                    far[band].is_zero(),
-                    x[group],
-                    x[group].minus_product(far[band], x_far[group]),
-                );
-                x[group] = reduced.minus_product(next[band], x_next[group]);
+                (x_far, x_next) = (x_next, value.minus_product(next[band], x_next));
+                x[at] = x_next;
             }
         }
     }

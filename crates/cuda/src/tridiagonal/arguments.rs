@@ -52,7 +52,7 @@ pub(super) struct Tiling {
     pub log_systems: u32,
     pub phase: Phase,
     pub inverse: u32,
-    pub unused: u32,
+    pub lookahead: u32,
 }
 
 /// A kernel's one parameter: the problem, and what else it needs.

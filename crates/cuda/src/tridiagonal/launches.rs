@@ -8,7 +8,7 @@ use cudarc::driver::CudaStream;
 
 use super::arguments::{self, Arguments, Phase, Tiling};
 use super::plan::Plan;
-use crate::runtime::{Grid, Variant, launch};
+use crate::runtime::{Grid, Limits, Variant, launch};
 
 /// The threads of a block that has one entry each.
 const ENTRY_THREADS: usize = 256;
@@ -42,6 +42,7 @@ impl Launches<'_> {
         self.variant(if level == 0 { &SOLVE } else { &SEGMENTS })
             .with("METHOD", self.problem.method as i64)
             .with("GRADIENT", gradient)
+            .with("PREFETCH", level == 0 && plan.prefetches)
             .with("ROWS", plan.rows)
             .with("THREADS", threads)
             .with("BLOCKS", (plan.resident / threads).max(1))
@@ -107,6 +108,14 @@ impl Launches<'_> {
             threads: level.threads(),
             shared: plan.shared_bytes(level),
         };
+        let lookahead = match index {
+            0 if plan.prefetches => (Limits::of(stream.context())?.multiprocessors
+                * level.width
+                * super::plan::tune("AHEAD", 4)
+                / 4)
+            .next_multiple_of(4 * level.width) as u32,
+            _ => 0,
+        };
         let pass = |phase| {
             // `launch` refuses a grid whose sides do not fit.
             let tiling = Tiling {
@@ -119,7 +128,7 @@ impl Launches<'_> {
                 log_systems: level.width.ilog2(),
                 phase,
                 inverse: (1u32 << 20).div_ceil(level.depth as u32),
-                unused: 0,
+                lookahead,
             };
             // SAFETY: these are the kernel's arguments; the caller vouches for the buffers.
             unsafe { launch(stream, &variant, grid, &Arguments(buffers, tiling)) }
@@ -139,7 +148,6 @@ mod tests {
     use batchlin_core::tridiagonal::api::Interleaved;
 
     use super::*;
-    use crate::runtime::Limits;
 
     #[test]
     fn blocks_fit_every_device_and_the_workspace_is_smaller_than_a_band() {

@@ -11,7 +11,7 @@ const SEGMENT_THREADS: usize = 256;
 /// Memory is read in sectors of this many bytes.
 const SECTOR: usize = 32;
 
-fn tune(name: &str, default: usize) -> usize {
+pub fn tune(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
@@ -34,21 +34,26 @@ pub(super) struct Level {
 /// The sizes that a level is chosen from.
 struct Blocks {
     /// The fewest systems side by side that read memory well, and the best number.
-    widths: [usize; 2],
-    /// The threads of a block if systems are short, the most that it may have so that it holds whole
-    /// systems, and its threads if it cannot.
-    threads: [usize; 3],
+    narrow: usize,
+    wide: usize,
+    /// The most threads of a block if systems are short.
+    small: usize,
+    /// The most threads that a block may have so that it holds whole systems.
+    largest: usize,
+    /// The threads of a block that cannot.
+    partial: usize,
 }
 
 impl Level {
     fn new(leaves: usize, count: usize, blocks: &Blocks) -> Self {
-        let [narrow, wide] = blocks.widths.map(|width| width.min(count.next_power_of_two()));
-        let [small, largest, partial] = blocks.threads;
-        if leaves * narrow > largest {
-            return Self { leaves, depth: partial / wide, width: wide };
+        let all = count.next_power_of_two();
+        let (narrow, wide) = (blocks.narrow.min(all), blocks.wide.min(all));
+        if leaves * narrow > blocks.largest {
+            return Self { leaves, depth: blocks.partial / wide, width: wide };
         }
-        let filling = 1 << (small / leaves).max(1).ilog2();
-        Self { leaves, depth: leaves, width: count.next_power_of_two().min(filling).max(narrow) }
+        let fitting = |threads: usize| 1 << (threads / leaves).max(1).ilog2();
+        let width = all.min(fitting(blocks.small)).max(wide.min(fitting(blocks.largest)));
+        Self { leaves, depth: leaves, width }
     }
 
     pub fn tiles(&self) -> usize {
@@ -73,6 +78,8 @@ pub(super) struct Plan {
     pub resident: usize,
     /// The size of a real or complex number in arithmetic.
     pub number_bytes: usize,
+    /// Whether blocks are narrower than a cache line, and so fetch whole lines for later ones.
+    pub prefetches: bool,
     /// From the rows up to the first level whose tiles hold whole systems.
     pub levels: SmallVec<[Level; 4]>,
 }
@@ -81,32 +88,36 @@ impl Plan {
     /// The plan for a problem that is not empty.
     pub fn new(problem: &Problem, element: Element) -> Self {
         let number_bytes = element.compute().bytes() * problem.parts();
-        let (rows, resident, largest) = match number_bytes {
-            4 => (8, 1024, 1024),
-            8 => (8, 512, 512),
-            _ => (4, 512, 256),
+        let (interleaved, sector) = (is_interleaved(problem), SECTOR / number_bytes);
+        // Registers hold 64 words of a chunk with 512 threads, or 32 words with twice as many.
+        let rows = match number_bytes {
+            4 if interleaved && problem.rows > 512 => 16,
+            _ if problem.rows <= 4 && element.bytes() > 2 => 4,
+            4 | 8 => 8,
+            _ => 4,
         };
-        let (rows, resident, largest) =
-            (tune("ROWS", rows), tune("RESIDENT", resident), tune("LARGEST", largest));
-        let sector = SECTOR / number_bytes;
-        let (chunks, segments) = if is_interleaved(problem) {
-            (
-                Blocks {
-                    widths: [sector * tune("NARROW", 1), tune("WIDE", 4) * sector],
-                    threads: [tune("SMALL", 256), largest, tune("PARTIAL", 256)],
-                },
-                sector,
-            )
-        } else {
-            (
-                Blocks {
-                    widths: [1, 1],
-                    threads: [tune("SMALL", 128), largest.min(512), tune("PARTIAL", 256)],
-                },
-                1,
-            )
+        let rows = tune("ROWS", rows);
+        let resident = if number_bytes == 4 && rows <= 8 { 1024 } else { 512 };
+        let largest = tune("LARGEST", if number_bytes == 16 { 256 } else { 512 });
+        let chunks = match interleaved {
+            true => Blocks {
+                narrow: sector,
+                wide: 4 * sector,
+                small: tune("SMALL", 256),
+                largest,
+                partial: tune("PARTIAL", 256),
+            },
+            false => Blocks {
+                narrow: 1,
+                wide: 1,
+                small: tune("SMALL", 192),
+                largest,
+                partial: tune("PARTIAL", 128),
+            },
         };
-        let segments = Blocks { widths: [segments; 2], threads: [SEGMENT_THREADS; 3] };
+        let (narrow, threads) = (chunks.narrow, SEGMENT_THREADS);
+        let segments =
+            Blocks { narrow, wide: narrow, small: threads, largest: threads, partial: threads };
 
         let mut level = Level::new(problem.rows.div_ceil(rows), problem.count, &chunks);
         let mut levels = SmallVec::from_elem(level, 1);
@@ -114,7 +125,8 @@ impl Plan {
             level = Level::new(level.tiles(), problem.count, &segments);
             levels.push(level);
         }
-        Self { rows, resident, number_bytes, levels }
+        let prefetches = interleaved && levels.len() == 1 && level.width < tune("PF", 4) * sector;
+        Self { rows, resident, number_bytes, prefetches, levels }
     }
 
     /// The bytes of records for the leaves of a level above the first.
