@@ -85,7 +85,7 @@ unsafe fn job<'a, E>(
     let written = |start: *mut E| operand(start, &problem.output);
     Job {
         routine,
-        distance: super::plan::tune("DIST", 4096),
+
         problem,
         lower: operand(lower, &problem.lower),
         diag: operand(diag, &problem.diag),

@@ -84,7 +84,7 @@ impl<T: Float> Passes<'_, T> {
         }
 
         if job.routine == Routine::Product {
-            return pass!(|panels, _| multiply(panels));
+            return pass!(|panels, _| panels.multiply());
         }
         if plan.chunks == 1 && (!job.problem.periodic || job.problem.rows == 1) {
             return pass!(|panels, arena| sweep::solve(panels, arena));
@@ -133,21 +133,5 @@ impl<T: Float> Passes<'_, T> {
             }
             run.substitute(panels);
         });
-    }
-}
-
-#[inline(always)]
-fn multiply<N: Number>(panels: &mut Panels<N>) {
-    let (job, vectors) = (panels.job, panels.vectors);
-    for block in panels.strip.blocks(panels.block) {
-        panels.read_bands(&block);
-        panels.read_with_neighbours(&job.input, &block);
-        for at in 0..block.len() * vectors {
-            let sides = panels.lower[at]
-                .times(panels.rhs[at])
-                .plus(panels.upper[at].times(panels.rhs[at + 2 * vectors]));
-            panels.diag[at] = panels.diag[at].times(panels.rhs[at + vectors]).plus(sides);
-        }
-        panels.write(&job.output, &block, panels.diag);
     }
 }

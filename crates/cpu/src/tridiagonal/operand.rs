@@ -89,7 +89,7 @@ impl<'a> Operand<'a> {
 /// One routine with its buffers, as [`Routine`] describes them.
 pub(super) struct Job<'a> {
     pub routine: Routine,
-    pub distance: usize,
+
     pub problem: &'a Problem,
     pub lower: Operand<'a>,
     pub diag: Operand<'a>,

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use super::number::{Findings, Number};
 use super::operand::{Job, Operand};
 use super::prefetch::Prefetch;
-use super::strip::{Shape, Strip};
+use super::strip::{Place, Shape, Strip};
 use crate::simd::Vector;
 
 /// A thread's workspace, handed out piece by piece.
@@ -24,6 +24,45 @@ impl<'a, V: Vector> Arena<'a, V> {
     }
 }
 
+/// A block of the three bands and the right side, each in its panel or where the caller has it.
+#[derive(Clone, Copy)]
+pub(super) struct Block<N> {
+    starts: [*const N; 4],
+    /// The bytes from one row to the next.
+    strides: [usize; 4],
+}
+
+impl<N: Number> Block<N> {
+    /// `[lower, diag, upper, rhs]` of a row, counted from the block's first.
+    ///
+    /// # Safety
+    /// The block has that row and group, and its panels have not been used since it was read.
+    #[inline(always)]
+    pub unsafe fn row(&self, row: usize, group: usize) -> [N; 4] {
+        // SAFETY: the caller vouches for the place.
+        unsafe {
+            [
+                self.entry(0, row, group),
+                self.entry(1, row, group),
+                self.entry(2, row, group),
+                self.entry(3, row, group),
+            ]
+        }
+    }
+
+    /// One of those.
+    ///
+    /// # Safety
+    /// As for [`row`](Self::row).
+    #[inline(always)]
+    pub unsafe fn entry(&self, operand: usize, row: usize, group: usize) -> N {
+        // SAFETY: the caller vouches for the place.
+        unsafe {
+            self.starts[operand].byte_add(row * self.strides[operand]).add(group).read_unaligned()
+        }
+    }
+}
+
 pub(super) struct Panels<'a, N: Number> {
     pub job: &'a Job<'a>,
     pub strip: Strip,
@@ -34,10 +73,10 @@ pub(super) struct Panels<'a, N: Number> {
     pub vectors: usize,
     /// The vectors in each row of a band: 1 if all lanes share their matrix.
     pub band_vectors: usize,
-    pub lower: &'a mut [N],
-    pub diag: &'a mut [N],
-    pub upper: &'a mut [N],
-    pub rhs: &'a mut [N],
+    lower: &'a mut [N],
+    diag: &'a mut [N],
+    upper: &'a mut [N],
+    rhs: &'a mut [N],
     pub findings: &'a mut [Findings<N::Real>],
 }
 
@@ -88,90 +127,114 @@ impl<'a, N: Number> Panels<'a, N> {
         self.strip.start + block.start..self.strip.start + block.end
     }
 
-    /// Reads a block of the bands. Unused corners become zero.
+    /// Reads a block of the bands, in which unused corners are zero. With `rhs`, of the right side too.
     #[inline(always)]
-    pub fn read_bands(&mut self, block: &Range<usize>) {
-        let (job, strip, rows, vectors) =
-            (self.job, &self.strip, self.rows_of(block), self.band_vectors);
-        let last = job.problem.rows - 1;
-        for (band, panel, corner) in [
-            (&job.lower, &mut *self.lower, (rows.start == 0).then_some(0)),
-            (&job.diag, &mut *self.diag, None),
-            (&job.upper, &mut *self.upper, (rows.end > last).then_some(rows.len() - 1)),
-        ] {
+    fn read(&mut self, block: &Range<usize>, rhs: bool) -> Block<N> {
+        let (job, strip, rows) = (self.job, &self.strip, self.rows_of(block));
+        let closes = rows.end == job.problem.rows;
+        let operands = [
+            (&job.lower, &mut *self.lower, self.band_vectors, (rows.start == 0).then_some(0)),
+            (&job.diag, &mut *self.diag, self.band_vectors, None),
+            (&job.upper, &mut *self.upper, self.band_vectors, closes.then_some(rows.len() - 1)),
+            (&job.input, &mut *self.rhs, self.vectors, None),
+        ];
+        let mut found = Block { starts: [std::ptr::null(); 4], strides: [0; 4] };
+        for (at, (operand, panel, vectors, corner)) in
+            operands.into_iter().enumerate().take(3 + usize::from(rhs))
+        {
+            let (lines, place) = (operand.lines, strip.at_row(operand, rows.start));
+            if let (Some((start, stride)), None) = (place.in_place::<N::Real>(N::PARTS), corner) {
+                (found.starts[at], found.strides[at]) = (start.cast(), stride);
+                continue;
+            }
             let panel = &mut panel[..rows.len() * vectors];
-            let (skip, len) = match corner {
-                Some(at) if !band.lines.has_corner_slot => (usize::from(at == 0), rows.len() - 1),
-                _ => (0, rows.len()),
-            };
             // SAFETY: the rows lie in the strip, and leave out a corner that has no slot. A band of
             // a periodic system has its corner.
             unsafe {
-                read(
-                    strip,
-                    band,
-                    band.lines.row(rows.start + skip),
-                    len,
-                    vectors,
-                    &mut panel[skip * vectors..],
-                );
-                match corner.map(|at| &mut panel[at * vectors..][..vectors]) {
+                match corner {
+                    Some(0) if at == 0 && !lines.has_corner_slot => fill(
+                        &strip.at_row(operand, 1),
+                        rows.len() - 1,
+                        vectors,
+                        &mut panel[vectors..],
+                    ),
+                    Some(_) if !lines.has_corner_slot => {
+                        fill(&place, rows.len() - 1, vectors, panel)
+                    }
+                    _ => fill(&place, rows.len(), vectors, panel),
+                }
+                match corner.map(|row| &mut panel[row * vectors..][..vectors]) {
                     Some(entries) if job.problem.periodic => {
-                        read(strip, band, band.lines.corner, 1, vectors, entries)
+                        fill(&strip.place(operand, lines.corner), 1, vectors, entries)
                     }
                     Some(entries) => entries.fill(N::zero()),
                     None => {}
                 }
             }
-            if N::PARTS == 2 && job.problem.conjugated {
-                for entry in panel {
+            if N::PARTS == 2 && job.problem.conjugated && at < 3 {
+                for entry in &mut *panel {
                     *entry = entry.conjugate();
                 }
             }
+            (found.starts[at], found.strides[at]) = (panel.as_ptr(), vectors * size_of::<N>());
         }
+        found
     }
 
     /// Reads a block of the bands and of the right side.
     #[inline(always)]
-    pub fn read_rows(&mut self, block: &Range<usize>) {
-        self.read_bands(block);
-        let (input, rows) = (&self.job.input, self.rows_of(block));
-        // SAFETY: the rows lie in the strip.
-        unsafe {
-            read(
-                &self.strip,
-                input,
-                input.lines.row(rows.start),
-                rows.len(),
-                self.vectors,
-                self.rhs,
-            )
-        };
+    pub fn read_rows(&mut self, block: &Range<usize>) -> Block<N> {
+        let rows = self.read(block, true);
         if self.job.is_backward() {
-            for row in self.rhs[..rows.len() * self.vectors].chunks_exact(self.vectors) {
-                for (findings, value) in self.findings.iter_mut().zip(row) {
-                    findings.driven =
-                        N::Real::select(value.is_zero(), findings.driven, N::Real::of(1.0));
+            for (group, findings) in self.findings.iter_mut().enumerate() {
+                for row in 0..block.len() {
+                    // SAFETY: the block was just read.
+                    let idle = unsafe { rows.entry(3, row, group) }.is_zero();
+                    findings.driven = N::Real::select(idle, findings.driven, N::Real::of(1.0));
                 }
             }
+        }
+        rows
+    }
+
+    /// Writes the product of the matrices and the input.
+    #[inline(always)]
+    pub fn multiply(&mut self) {
+        let (job, vectors) = (self.job, self.vectors);
+        for block in self.strip.blocks(self.block) {
+            let bands = self.read(&block, false);
+            self.read_with_neighbours(&job.input, &block);
+            for row in 0..block.len() {
+                for group in 0..vectors {
+                    let at = row * vectors + group;
+                    let mut terms = [N::zero(); 3];
+                    for band in 0..3 {
+                        // SAFETY: the bands were just read, and their panels not used since.
+                        terms[band] = unsafe { bands.entry(band, row, group) }
+                            .times(self.rhs[at + band * vectors]);
+                    }
+                    self.rhs[at] = terms[1].plus(terms[0].plus(terms[2]));
+                }
+            }
+            self.write(&job.output, &block, self.rhs);
         }
     }
 
     /// Reads a block of `operand` into `rhs`, between the rows before and after it. Beyond the ends
     /// of a system those wrap around if it is periodic, and are zero if not.
     #[inline(always)]
-    pub fn read_with_neighbours(&mut self, operand: &Operand, block: &Range<usize>) {
+    fn read_with_neighbours(&mut self, operand: &Operand, block: &Range<usize>) {
         let (rows, problem, vectors) = (self.rows_of(block), self.job.problem, self.vectors);
         let (opens, closes) = (rows.start == 0, rows.end == problem.rows);
         let (first, end) = (rows.start - usize::from(!opens), rows.end + usize::from(!closes));
         let panel = &mut self.rhs[usize::from(opens) * vectors..];
         // SAFETY: these rows exist, since only a strip of whole systems reaches either end.
         unsafe {
-            read(&self.strip, operand, operand.lines.row(first), end - first, vectors, panel);
+            fill(&self.strip.at_row(operand, first), end - first, vectors, panel);
             for (beyond, at, row) in [(opens, 0, problem.rows - 1), (closes, rows.len() + 1, 0)] {
                 let entries = &mut self.rhs[at * vectors..][..vectors];
                 if beyond && problem.periodic {
-                    read(&self.strip, operand, operand.lines.row(row), 1, vectors, entries);
+                    fill(&self.strip.at_row(operand, row), 1, vectors, entries);
                 } else if beyond {
                     entries.fill(N::zero());
                 }
@@ -180,7 +243,7 @@ impl<'a, N: Number> Panels<'a, N> {
     }
 
     #[inline(always)]
-    pub fn write(&self, operand: &Operand, block: &Range<usize>, values: &[N]) {
+    fn write(&self, operand: &Operand, block: &Range<usize>, values: &[N]) {
         let rows = self.rows_of(block);
         let shape = Shape { rows: rows.len(), vectors: self.vectors, parts: N::PARTS };
         // SAFETY: the rows lie in the strip.
@@ -255,19 +318,12 @@ impl<'a, N: Number> Panels<'a, N> {
 }
 
 /// # Safety
-/// `rows` rows, from `shift` elements into each lane's system, exist.
+/// That many rows from `place` exist.
 #[inline(always)]
-unsafe fn read<N: Number>(
-    strip: &Strip,
-    operand: &Operand,
-    shift: usize,
-    rows: usize,
-    vectors: usize,
-    panel: &mut [N],
-) {
+unsafe fn fill<N: Number>(place: &Place, rows: usize, vectors: usize, panel: &mut [N]) {
     if rows > 0 {
         let shape = Shape { rows, vectors, parts: N::PARTS };
         // SAFETY: the caller vouches for the rows.
-        unsafe { strip.place(operand, shift).read::<N::Real>(shape, cast_slice_mut(panel)) };
+        unsafe { place.read::<N::Real>(shape, cast_slice_mut(panel)) };
     }
 }

@@ -60,21 +60,17 @@ impl<'a, N: Number> Run<'a, N> {
             x: arena.take((panels.block.min(rows) + 2) * vectors),
         };
         for block in panels.strip.blocks(panels.block) {
-            panels.read_rows(&block);
-            let (lower, diag, upper, rhs) =
-                (&*panels.lower, &*panels.diag, &*panels.upper, &*panels.rhs);
+            let rows = panels.read_rows(&block);
             let (segments, findings) =
                 (&mut run.segments[..vectors], &mut panels.findings[..vectors]);
             for group in 0..if block.start == 0 { vectors } else { 0 } {
                 run.ends[group] = [N::zero(); 4];
-                let (top, bottom) = (group, vectors + group);
-                segments[group] = segment::open(
-                    [lower[top], diag[top], upper[top], rhs[top]],
-                    [lower[bottom], diag[bottom], upper[bottom], rhs[bottom]],
-                );
+                // SAFETY: a chunk has at least two rows, and so has a block that is not its last.
+                let (top, bottom) = unsafe { (rows.row(0, group), rows.row(1, group)) };
+                segments[group] = segment::open(top, bottom);
                 // The first pivot of the sequential algorithm, which this order reaches last, and changed.
                 if method == Method::Thomas && panels.strip.start == 0 {
-                    findings[group].judge(diag[top]);
+                    findings[group].judge(top[1]);
                 }
             }
             let first = block.start.max(2);
@@ -82,8 +78,8 @@ impl<'a, N: Number> Run<'a, N> {
                 let (mut reduced, mut cursor) =
                     (segments[group], panels.prefetch.from::<N>(first, group));
                 for row in first..block.end {
-                    let at = (row - block.start) * vectors + group;
-                    let new = [lower[at], diag[at], upper[at], rhs[at]];
+                    // SAFETY: the row lies in the block.
+                    let new = unsafe { rows.row(row - block.start, group) };
                     let solved = segment::append(method, &mut reduced, new, &mut findings[group]);
                     if KEEP {
                         run.solved[(row - 1) * vectors + group] = solved;

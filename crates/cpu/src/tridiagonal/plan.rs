@@ -17,9 +17,18 @@ const VERY_LONG: usize = 1 << 16;
 /// About the cycles that a row takes.
 const ROW_COST: usize = 8;
 
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
+/// The bytes in a row of an interleaved strip: enough that memory streams, and at most a page.
+const STRIP_BYTES: [usize; 2] = [1024, 4096];
+/// Within those, a strip is as wide as keeps its factors to this many bytes.
+const FACTOR_BYTES: usize = 1 << 20;
+/// The rows of an interleaved strip that are read at once.
+const INTERLEAVED_BLOCK: usize = 8;
+/// The bytes of each system that are transposed at once.
+const BLOCK_BYTES: usize = 1024;
+/// Short systems go several vectors a strip, up to about this many rows in all.
+const STRIP_ROWS: usize = 256;
+/// The most vectors in such a strip, and the vectors of right sides that share one elimination.
+const MOST_VECTORS: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
@@ -47,8 +56,7 @@ impl Plan {
     pub fn new(routine: Routine, problem: &Problem, lanes: usize, bytes: usize) -> Self {
         let &Problem { rows, count, method, .. } = problem;
         let product = routine == Routine::Product;
-        let split =
-            product || problem.periodic || count < FEW_SYSTEMS || rows >= tune("LONG", VERY_LONG);
+        let split = product || problem.periodic || count < FEW_SYSTEMS || rows >= VERY_LONG;
         let chunks = if split && rows >= 4 * CHUNK { rows / CHUNK } else { 1 };
         let longest = rows - (chunks - 1) * CHUNK;
         let kept = match product {
@@ -62,10 +70,11 @@ impl Plan {
         let shared = bands.iter().all(|band| matches!(band.batch.dims(), [(_, 0), ..]));
         let entry = bytes * problem.parts();
         let (mut width, block) = if interleaved {
-            let fitting = tune("BUDGET", 1 << 20) / (kept.max(1) * entry);
-            (fitting.clamp(tune("WMIN", 256) / entry, tune("WMAX", 1024) / entry), tune("IB", 8))
+            let fitting = FACTOR_BYTES / kept.max(1);
+            (fitting.clamp(STRIP_BYTES[0], STRIP_BYTES[1]) / entry, INTERLEAVED_BLOCK)
         } else {
-            (lanes * if shared { 8 } else { tune("G", 1) }, tune("LB", 512) / entry)
+            let vectors = if shared && chunks == 1 { MOST_VECTORS } else { STRIP_ROWS / rows };
+            (lanes * vectors.clamp(1, MOST_VECTORS), BLOCK_BYTES / entry)
         };
         let workers = parallel::workers(count * chunks, rows / chunks * ROW_COST);
         // Thomas' algorithm keeps two numbers a row, and may take the memory of one.

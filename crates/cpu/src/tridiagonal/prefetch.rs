@@ -23,7 +23,7 @@ impl Prefetch {
         let mut prefetch =
             Self { starts: [std::ptr::null(); 4], steps: [0; 4], turn: 0, jumps: [0; 4] };
         let row_bytes = strip.lanes * job.problem.parts() * job.input.element.bytes();
-        let ahead = (job.distance / row_bytes).clamp(1, strip.rows);
+        let ahead = (DISTANCE / row_bytes).clamp(1, strip.rows);
         prefetch.turn = strip.rows - ahead;
         for (at, operand) in [&job.lower, &job.diag, &job.upper, &job.input].into_iter().enumerate()
         {
@@ -68,21 +68,23 @@ pub(super) struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
-    /// Fetches as much of each operand as one `N`, and moves on by a row.
+    /// Fetches one `N` of each of these operands, `group` places to the right.
     #[inline(always)]
-    pub fn advance<N>(&mut self) {
-        for at in 0..4 {
+    pub fn fetch<N>(&self, operands: std::ops::Range<usize>, group: usize) {
+        for at in operands {
             for line in 0..size_of::<N>().div_ceil(64) {
-                hint(self.places[at].wrapping_add(64 * line));
+                hint(self.places[at].wrapping_add(group * size_of::<N>() + 64 * line));
             }
-            self.places[at] = self.places[at].wrapping_add(self.steps[at]);
         }
     }
 
-    /// Fetches the same for another group of lanes, from the right side only.
+    /// Fetches one `N` of each operand, and moves on by a row.
     #[inline(always)]
-    pub fn fetch_side<N>(&self, group: usize) {
-        hint(self.places[3].wrapping_add(group * size_of::<N>()));
+    pub fn advance<N>(&mut self) {
+        self.fetch::<N>(0..4, 0);
+        for at in 0..4 {
+            self.places[at] = self.places[at].wrapping_add(self.steps[at]);
+        }
     }
 }
 

@@ -127,6 +127,19 @@ impl Place<'_> {
         (index >> (parts - 1)) * lines.row_stride + (index & (parts - 1)) * lines.part_stride
     }
 
+    /// The first row and the bytes to the next, if memory already holds whole vectors as a panel would.
+    #[inline(always)]
+    pub fn in_place<V: Vector>(&self, parts: usize) -> Option<(*const V, usize)> {
+        let start = self.operand.native::<V::Lane>()?;
+        let fits = self.step == Some(1) && parts == 1 && self.lanes.is_multiple_of(V::LANES);
+        fits.then(|| {
+            (
+                start.wrapping_add(self.first).cast_const().cast(),
+                self.operand.lines.row_stride * size_of::<V::Lane>(),
+            )
+        })
+    }
+
     /// Fills `panel`, with as many groups of lanes as `shape` says.
     ///
     /// # Safety

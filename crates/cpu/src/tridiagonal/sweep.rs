@@ -9,7 +9,7 @@ use std::ops::Range;
 use batchlin_core::tridiagonal::Method;
 
 use super::number::{Divisor, Findings, Mask, Number, Rotation};
-use super::panels::{Arena, Panels};
+use super::panels::{Arena, Block, Panels};
 use crate::simd::Vector;
 
 const HOPEFUL: u8 = 0;
@@ -47,21 +47,21 @@ pub(super) fn solve<'a, N: Number>(panels: &mut Panels<'a, N>, arena: &mut Arena
     // Rows from `careful` on were reduced by a loop that fills `far`.
     let mut careful = if method == Method::Qr { 0 } else { rows };
     for block in panels.strip.blocks(panels.block) {
-        panels.read_rows(&block);
+        let entries = panels.read_rows(&block);
         if block.start == 0 {
-            triangle.start(panels);
+            triangle.start(panels, &entries);
         }
         if careful == rows {
             saved.copy_from_slice(triangle.carried);
-            if triangle.descend::<HOPEFUL>(panels, &block) {
+            if triangle.descend::<HOPEFUL>(panels, &block, &entries) {
                 continue;
             }
             triangle.carried.copy_from_slice(saved);
             careful = block.start.saturating_sub(1);
         }
         match method {
-            Method::Qr => triangle.descend::<ROTATING>(panels, &block),
-            _ => triangle.descend::<PIVOTING>(panels, &block),
+            Method::Qr => triangle.descend::<ROTATING>(panels, &block, &entries),
+            _ => triangle.descend::<PIVOTING>(panels, &block, &entries),
         };
     }
     triangle.finish(panels);
@@ -99,11 +99,14 @@ impl<N: Number> Step<N> {
     }
 }
 
-/// The entries of the row that is being reduced.
+/// A block of rows on its way into the triangle.
 #[derive(Clone, Copy)]
-struct Carried<N> {
-    diag: N,
-    upper: N,
+struct Descent<N: Number> {
+    entries: Block<N>,
+    /// The block's first row.
+    first: usize,
+    /// 1 if rows may swap, and 0 if not.
+    rivalry: N::Real,
 }
 
 /// One row of the triangular system, and how to find its right side.
@@ -116,46 +119,63 @@ struct Pivoted<N: Number> {
     sound: Mask<N>,
 }
 
-impl<N: Number> Carried<N> {
-    /// Eliminates one unknown between this row and a new one. `rivalry` is 1 if rows may swap, else 0.
+impl<N: Number> Descent<N> {
+    /// Eliminates one unknown between the carried row and `row`. Also returns the latter's right side.
+    ///
+    /// # Safety
+    /// The block has that row and group.
     #[inline(always)]
-    fn absorb<const MODE: u8>(
-        &mut self,
-        [lower, diag, upper]: [N; 3],
-        rivalry: N::Real,
+    unsafe fn absorb<const MODE: u8>(
+        &self,
+        carried: &mut [N; 3],
+        row: usize,
+        group: usize,
         findings: &mut Findings<N::Real>,
-    ) -> Pivoted<N> {
-        let swap = (lower.size() * rivalry).gt(self.diag.size());
+    ) -> (Pivoted<N>, N) {
+        // SAFETY: the caller vouches for the place.
+        let [lower, diag, upper, rhs] = unsafe { self.entries.row(row - self.first, group) };
+        let [above, beside, _] = *carried;
+        let swap = (lower.size() * self.rivalry).gt(above.size());
         let (step, pivot) = match MODE {
-            HOPEFUL => (Step::Subtract(lower.over(Divisor::new(self.diag))), self.diag),
+            HOPEFUL => (Step::Subtract(lower.over(Divisor::new(above))), above),
             PIVOTING => {
-                let (pivot, other) =
-                    (N::select(swap, lower, self.diag), N::select(swap, self.diag, lower));
+                let (pivot, other) = (N::select(swap, lower, above), N::select(swap, above, lower));
                 (Step::SwapAndSubtract(swap, other.over(Divisor::new(pivot))), pivot)
             }
             _ => {
-                let rotation = Rotation::new(self.diag, lower);
-                (Step::Rotate(rotation), rotation.turn(self.diag, lower).0)
+                let rotation = Rotation::new(above, lower);
+                (Step::Rotate(rotation), rotation.turn(above, lower).0)
             }
         };
         if MODE != HOPEFUL {
             findings.judge(pivot);
         }
         let ((next, diag), (far, filled)) =
-            (step.apply(self.upper, diag), step.apply(N::zero(), upper));
+            (step.apply(beside, diag), step.apply(N::zero(), upper));
         let upper = match MODE {
             HOPEFUL => upper,
             PIVOTING => N::select(swap, filled, upper),
             _ => filled,
         };
-        *self = Self { diag, upper };
+        (carried[0], carried[1]) = (diag, upper);
         let (divisor, sound) =
             (Divisor::new(pivot), N::Real::and(N::Real::not(swap), pivot.is_ordinary()));
-        Pivoted { step, divisor, next: next.over(divisor), far: far.over(divisor), sound }
+        (Pivoted { step, divisor, next: next.over(divisor), far: far.over(divisor), sound }, rhs)
     }
 }
 
 impl<N: Number> Pivoted<N> {
+    /// Stores the row's entries. Thomas' algorithm has no place for the far one, which is zero.
+    #[inline(always)]
+    fn keep<const MODE: u8>(&self, next: &mut N, far: Option<&mut N>, sound: &mut Mask<N>) {
+        *next = self.next;
+        if MODE == HOPEFUL {
+            *sound = N::Real::and(*sound, self.sound);
+        } else if let Some(far) = far {
+            *far = self.far;
+        }
+    }
+
     /// The right side of this row. `carried` becomes that of the row below.
     #[inline(always)]
     fn side(&self, carried: &mut N, new: N) -> N {
@@ -167,85 +187,136 @@ impl<N: Number> Pivoted<N> {
 
 impl<N: Number> Triangle<'_, N> {
     #[inline(always)]
-    fn start(&mut self, panels: &Panels<N>) {
+    fn start(&mut self, panels: &Panels<N>, entries: &Block<N>) {
         for (group, carried) in self.carried.iter_mut().enumerate() {
             let band = group.min(panels.band_vectors - 1);
-            *carried = [panels.diag[band], panels.upper[band], panels.rhs[group]];
+            // SAFETY: `entries` is the first block.
+            let ([lower, diag, upper, _], rhs) =
+                unsafe { (entries.row(0, band), entries.entry(3, 0, group)) };
+            *carried = [diag, upper, rhs];
             if panels.strip.rows == 1 {
                 // The corners of a periodic system of one row lie on its diagonal.
-                carried[0] = carried[0].plus(panels.lower[band].plus(carried[1]));
+                carried[0] = diag.plus(lower.plus(upper));
             }
         }
     }
 
     /// Takes in a block of rows. Returns whether `HOPEFUL` was right to hope.
     #[inline(always)]
-    fn descend<const MODE: u8>(&mut self, panels: &mut Panels<N>, block: &Range<usize>) -> bool {
+    fn descend<const MODE: u8>(
+        &mut self,
+        panels: &mut Panels<N>,
+        block: &Range<usize>,
+        entries: &Block<N>,
+    ) -> bool {
         N::Real::vectorize(
             #[inline(always)]
-            || match panels.band_vectors == panels.vectors {
-                true => self.descend_with::<MODE, false>(panels, block),
-                false => self.descend_with::<MODE, true>(panels, block),
+            || {
+                let (rows, may_swap) =
+                    (block.start.max(1)..block.end, panels.job.problem.method != Method::Thomas);
+                let descent = Descent {
+                    first: block.start,
+                    entries: *entries,
+                    rivalry: N::Real::of(if may_swap { 1.0 } else { 0.0 }),
+                };
+                let sound = match panels.vectors {
+                    vectors if panels.band_vectors < vectors => {
+                        self.descend_shared::<MODE>(panels, rows, descent)
+                    }
+                    _ if panels.job.problem.neighbours > 1 => {
+                        self.descend_by_rows::<MODE>(panels, rows, descent)
+                    }
+                    _ => self.descend_by_lanes::<MODE>(panels, rows, descent),
+                };
+                !N::Real::any(N::Real::not(sound))
             },
         )
     }
 
-    /// Goes down one vector of matrices at a time, with the carried row in registers. With `SHARED`
-    /// there is only one, and each of its steps serves all the right sides.
+    /// One vector of systems at a time, whose carried row stays in registers.
     #[inline(always)]
-    fn descend_with<const MODE: u8, const SHARED: bool>(
+    fn descend_by_lanes<const MODE: u8>(
         &mut self,
         panels: &mut Panels<N>,
-        block: &Range<usize>,
-    ) -> bool {
-        let (vectors, may_swap) = (panels.vectors, panels.job.problem.method != Method::Thomas);
-        let (bands, first) = (if SHARED { 1 } else { vectors }, block.start.max(1));
-        let (skipped, len) = (first - block.start, (block.end - first) * bands);
-        let (lower, diag) =
-            (&panels.lower[skipped * bands..][..len], &panels.diag[skipped * bands..][..len]);
-        let (upper, next) =
-            (&panels.upper[skipped * bands..][..len], &mut self.next[(first - 1) * bands..][..len]);
-        let sides = if SHARED { len * vectors } else { len };
-        let (rhs, x) = (
-            &panels.rhs[skipped * vectors..][..sides],
-            &mut self.x[(first - 1) * vectors..][..sides],
-        );
-        let rivalry = N::Real::of(if may_swap { 1.0 } else { 0.0 });
-        let mut sound = rivalry.eq(rivalry);
-
-        for band in 0..bands {
-            let [diag_above, upper_above, mut side] = self.carried[band];
-            let mut carried = Carried { diag: diag_above, upper: upper_above };
-            let (mut cursor, mut at) = (panels.prefetch.from::<N>(first, band), band);
-            while at < len {
-                let row = carried.absorb::<MODE>(
-                    [lower[at], diag[at], upper[at]],
-                    rivalry,
-                    &mut panels.findings[band],
-                );
-                next[at] = row.next;
-                if MODE == HOPEFUL {
-                    sound = N::Real::and(sound, row.sound);
-                } else if may_swap {
-                    self.far[(first - 1) * bands + at] = row.far;
-                }
-                if SHARED {
-                    let (rhs, x) =
-                        (&rhs[at * vectors..][..vectors], &mut x[at * vectors..][..vectors]);
-                    for (group, [.., side]) in self.carried[..vectors].iter_mut().enumerate() {
-                        cursor.fetch_side::<N>(group);
-                        x[group] = row.side(side, rhs[group]);
-                    }
-                } else {
-                    x[at] = row.side(&mut side, rhs[at]);
-                }
+        rows: Range<usize>,
+        descent: Descent<N>,
+    ) -> Mask<N> {
+        let (vectors, mut sound) = (panels.vectors, descent.rivalry.eq(descent.rivalry));
+        let places = (rows.start - 1) * vectors..(rows.end - 1) * vectors;
+        let (x, next) = (&mut self.x[places.clone()], &mut self.next[places.clone()]);
+        let far = self.far.get_mut(places).unwrap_or_default();
+        for group in 0..vectors {
+            let (mut carried, mut cursor) =
+                (self.carried[group], panels.prefetch.from::<N>(rows.start, group));
+            let (mut at, mut row) = (group, rows.start);
+            while at < x.len() {
+                // SAFETY: the row lies in the block.
+                let (pivoted, rhs) = unsafe {
+                    descent.absorb::<MODE>(&mut carried, row, group, &mut panels.findings[group])
+                };
+                x[at] = pivoted.side(&mut carried[2], rhs);
+                pivoted.keep::<MODE>(&mut next[at], far.get_mut(at), &mut sound);
                 cursor.advance::<N>();
-                at += bands;
+                (at, row) = (at + vectors, row + 1);
             }
-            self.carried[band] =
-                [carried.diag, carried.upper, if SHARED { self.carried[band][2] } else { side }];
+            self.carried[group] = carried;
         }
-        !N::Real::any(N::Real::not(sound))
+        sound
+    }
+
+    /// One row at a time, which is the order of interleaved systems in memory.
+    #[inline(always)]
+    fn descend_by_rows<const MODE: u8>(
+        &mut self,
+        panels: &mut Panels<N>,
+        rows: Range<usize>,
+        descent: Descent<N>,
+    ) -> Mask<N> {
+        let (vectors, mut sound) = (panels.vectors, descent.rivalry.eq(descent.rivalry));
+        let (carried, findings) = (&mut self.carried[..vectors], &mut panels.findings[..vectors]);
+        for row in rows {
+            let at = (row - 1) * vectors;
+            let (x, next) = (&mut self.x[at..][..vectors], &mut self.next[at..][..vectors]);
+            let (far, cursor) =
+                (self.far.get_mut(at..).unwrap_or_default(), panels.prefetch.from::<N>(row, 0));
+            for group in 0..vectors {
+                cursor.fetch::<N>(0..4, group);
+                // SAFETY: the row lies in the block.
+                let (pivoted, rhs) = unsafe {
+                    descent.absorb::<MODE>(&mut carried[group], row, group, &mut findings[group])
+                };
+                x[group] = pivoted.side(&mut carried[group][2], rhs);
+                pivoted.keep::<MODE>(&mut next[group], far.get_mut(group), &mut sound);
+            }
+        }
+        sound
+    }
+
+    /// One matrix, each of whose steps serves all the right sides.
+    #[inline(always)]
+    fn descend_shared<const MODE: u8>(
+        &mut self,
+        panels: &mut Panels<N>,
+        rows: Range<usize>,
+        descent: Descent<N>,
+    ) -> Mask<N> {
+        let (vectors, mut sound) = (panels.vectors, descent.rivalry.eq(descent.rivalry));
+        let carried = &mut self.carried[..vectors];
+        for row in rows {
+            // SAFETY: the row lies in the block.
+            let (pivoted, _) =
+                unsafe { descent.absorb::<MODE>(&mut carried[0], row, 0, &mut panels.findings[0]) };
+            pivoted.keep::<MODE>(&mut self.next[row - 1], self.far.get_mut(row - 1), &mut sound);
+            let (x, cursor) =
+                (&mut self.x[(row - 1) * vectors..][..vectors], panels.prefetch.from::<N>(row, 0));
+            for group in 0..vectors {
+                cursor.fetch::<N>(3..4, group);
+                // SAFETY: the row lies in the block.
+                let rhs = unsafe { descent.entries.entry(3, row - descent.first, group) };
+                x[group] = pivoted.side(&mut carried[group][2], rhs);
+            }
+        }
+        sound
     }
 
     #[inline(always)]
@@ -268,6 +339,18 @@ impl<N: Number> Triangle<'_, N> {
     #[inline(always)]
     fn ascend<const FAR: bool>(&mut self, rows: Range<usize>, vectors: usize, bands: usize) {
         if rows.is_empty() {
+            return;
+        }
+        if !FAR && vectors > 8 && bands == vectors {
+            // Wide rows, in the order of memory.
+            for row in rows.rev() {
+                let (x, below) = self.x[row * vectors..].split_at_mut(vectors);
+                for ((x, &next), &x_next) in
+                    x.iter_mut().zip(&self.next[row * vectors..]).zip(&*below)
+                {
+                    *x = x.minus_product(next, x_next);
+                }
+            }
             return;
         }
         let (x, below) = self.x[rows.start * vectors..].split_at_mut(rows.len() * vectors);
