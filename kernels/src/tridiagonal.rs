@@ -6,10 +6,13 @@ const HEADERS: &[Source] = &[
     COMMON,
     source!("tridiagonal/careful.cuh"),
     source!("tridiagonal/chunk.cuh"),
+    source!("tridiagonal/cluster.cuh"),
     source!("tridiagonal/number.cuh"),
     source!("tridiagonal/problem.cuh"),
     source!("tridiagonal/quick.cuh"),
+    source!("tridiagonal/sides.cuh"),
     source!("tridiagonal/tile.cuh"),
+    source!("tridiagonal/tree.cuh"),
 ];
 
 /// Solves, or the first and last pass of long ones.

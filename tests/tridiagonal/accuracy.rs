@@ -10,7 +10,7 @@ use crate::reference::{LIMIT, STABLE, Setup, System};
 /// Lengths on both sides of each chunk, tile and level.
 const LENGTHS: &[usize] = &[
     1, 2, 3, 4, 5, 7, 8, 9, 10, 16, 17, 31, 40, 64, 65, 100, 257, 512, 1024, 1025, 2049, 4096,
-    4162, 9001,
+    4162, 9001, 33_001,
 ];
 
 fn check(

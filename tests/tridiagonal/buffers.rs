@@ -24,14 +24,14 @@ impl Call {
         let [lower, diag, upper, b] = &mut self.operands;
         #[cfg(feature = "cuda")]
         if device.is_cuda() {
-            use batchlin::cuda::{cudarc, gtsv_interleaved, gtsv_interleaved_workspace};
+            use batchlin::cuda::{cudarc, gtsv_interleaved, gtsv_interleaved_workspace_len};
             let stream = cudarc::driver::CudaContext::new(0)?.new_stream()?;
             let [lower, diag, upper, x] =
                 [&*lower, diag, upper, b].map(|operand| stream.clone_htod(operand));
             let (mut x, mut info) = (x?, stream.clone_htod(&self.info)?);
             let mut workspace = stream.clone_htod(&vec![
                 f64::NAN;
-                gtsv_interleaved_workspace::<f64>(
+                gtsv_interleaved_workspace_len::<f64>(
                     &self.systems
                 )? - self.missing
             ])?;
@@ -47,11 +47,11 @@ impl Call {
             return Ok(outcome?);
         }
         assert!(device.is_cpu());
-        let mut workspace = vec![
-            f64::NAN;
-            batchlin::cpu::gtsv_interleaved_workspace::<f64>(&self.systems)?
-                - self.missing
-        ];
+        let mut workspace =
+            vec![
+                f64::NAN;
+                batchlin::cpu::gtsv_interleaved_workspace_len::<f64>(&self.systems)? - self.missing
+            ];
         Ok(batchlin::cpu::gtsv_interleaved(
             &self.systems,
             [lower, diag, upper],

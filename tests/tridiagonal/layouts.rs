@@ -8,7 +8,8 @@ use candle_core::{D, DType, Device, Tensor, Var};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::reference::{METHODS, assert_close, bits, dominant, uniform, values};
+use crate::families::Family;
+use crate::reference::{LIMIT, METHODS, Setup, assert_close, bits, dominant, uniform, values};
 
 fn matrices(operands: &[Tensor]) -> Tridiagonal {
     Tridiagonal::new(&operands[0], &operands[1], &operands[2])
@@ -66,7 +67,8 @@ fn check_views(
     };
     let x = built(&views).solve(&views[3])?;
     assert_eq!(x.dims(), dims);
-    assert!(bits(&x)? == bits(&built(&copies).solve(&copies[3])?)?);
+    let dense: Vec<_> = views.iter().map(Tensor::force_contiguous).collect::<Result<_, _>>()?;
+    assert!(bits(&x)? == bits(&built(&dense).solve(&dense[3])?)?);
     assert_close(
         &values(&product(&copies, &x, axis, periodic)?)?,
         &values(&copies[3])?,
@@ -127,20 +129,46 @@ fn views_of_long_and_of_shared_systems_do_too(device: &Device) -> Result<()> {
     Ok(())
 }
 
-fn shared_bands_that_need_pivoting_give_the_same_bits(device: &Device) -> Result<()> {
-    let bands = [
-        uniform(0, &[90], 0.0, device)?,
-        uniform(1, &[90], 0.0, device)?,
-        uniform(2, &[90], 0.0, device)?,
+fn many_right_sides_share_their_bands(device: &Device) -> Result<()> {
+    let kinds = [
+        (Method::Auto, DType::F32, false),
+        (Method::Auto, DType::F64, false),
+        (Method::Lu, DType::F32, true),
+        (Method::Qr, DType::F32, false),
     ];
-    let b = uniform(3, &[90, 50], 0.0, device)?;
-    let copies: Vec<_> = bands
-        .iter()
-        .map(|band| band.unsqueeze(1)?.repeat((1, 50))?.contiguous())
-        .collect::<Result<_, _>>()?;
-    for method in METHODS {
-        let solve = |bands| bits(&matrices(bands).along(D::Minus2).method(method).solve(&b)?);
-        assert!(solve(&bands)? == solve(&copies)?, "{method:?}");
+    for ((method, dtype, complex), (m, sides)) in
+        kinds.into_iter().flat_map(|kind| [(90, 1001), (2601, 35)].map(|size| (kind, size)))
+    {
+        let setup = Setup { method, dtype, complex, ..Setup::PLAIN };
+        let mut systems = [Family::RowDominant, Family::Random, Family::Diagonal]
+            .map(|family| family.system(m, setup, 1));
+        systems[2][m / 2][1] = 0.0.into();
+        let operands = setup.operands(&systems, device)?;
+        let dims = &[3, sides, m, 2][..3 + usize::from(complex)];
+        let b = uniform(3, dims, 0.0, device)?.to_dtype(dtype)?;
+        for axis in [1, 2] {
+            let placed = |operand: &Tensor| operand.transpose(axis, 2)?.contiguous();
+            let bands: Vec<_> = operands
+                .iter()
+                .map(|operand| placed(&operand.unsqueeze(1)?))
+                .collect::<Result<_, _>>()?;
+            let (x, info) = setup.matrices(&bands).along(axis).solve_with_info(&placed(&b)?)?;
+            let (x, b, info) =
+                (setup.entries(&placed(&x)?)?, setup.entries(&b)?, info.to_vec2::<u32>()?);
+            for (at, (x, b)) in x.chunks(m).zip(b.chunks(m)).enumerate() {
+                let system = systems[at / sides]
+                    .iter()
+                    .zip(b)
+                    .map(|(row, &b)| [row[0], row[1], row[2], b])
+                    .collect();
+                let singular = at / sides == 2;
+                assert_eq!(info[at / sides][at % sides] != 0, singular);
+                assert!(
+                    if singular { x[0].is_nan() } else { setup.ratio(&system, x) < LIMIT },
+                    "system {at}, m {m}, {setup:?}"
+                );
+            }
+        }
     }
     Ok(())
 }
@@ -193,7 +221,7 @@ fn empty_dims_give_the_right_shapes(device: &Device) -> Result<()> {
 on_every_device!(
     any_view_gives_the_bits_of_a_contiguous_copy,
     views_of_long_and_of_shared_systems_do_too,
-    shared_bands_that_need_pivoting_give_the_same_bits,
+    many_right_sides_share_their_bands,
     complex_parts_may_lie_apart,
     the_interleaved_op_reads_a_narrowed_batch,
     empty_dims_give_the_right_shapes,

@@ -23,8 +23,8 @@ DEVICE void swap_if(bool swap, Equation<N>& a, Equation<N>& b) {
     a.at[k] = swap ? b.at[k] : a.at[k];
     b.at[k] = swap ? old_a.at[k] : b.at[k];
   }
-  a.rhs = swap ? b.rhs : a.rhs;
-  b.rhs = swap ? old_a.rhs : b.rhs;
+  a.rhs = each_side([&](int k) { return swap ? b.rhs.at[k] : a.rhs.at[k]; });
+  b.rhs = each_side([&](int k) { return swap ? old_a.rhs.at[k] : b.rhs.at[k]; });
 }
 
 // Makes `pivot` the equation whose target is largest beside its other entries. By size alone, the
@@ -64,7 +64,8 @@ DEVICE void rotate(Equation<N>& pivot, Equation<N>& other) {
   };
 #pragma unroll
   for (int k = 0; k < N; k++) turn(pivot.at[k], other.at[k]);
-  turn(pivot.rhs, other.rhs);
+#pragma unroll
+  for (int k = 0; k < SIDES; k++) turn(pivot.rhs.at[k], other.rhs.at[k]);
 }
 
 // Maps each number of an equation but the target, which is dropped.
@@ -74,7 +75,7 @@ DEVICE Equation<N - 1> without_target(const Equation<N>& a, const Equation<N>& b
 #pragma unroll
   for (int k = 0; k < N - 1; k++)
     result.at[k] = f(a.at[k + (k >= TARGET)], b.at[k + (k >= TARGET)]);
-  result.rhs = f(a.rhs, b.rhs);
+  result.rhs = each_side([&](int k) { return f(a.rhs.at[k], b.rhs.at[k]); });
   return result;
 }
 
@@ -106,8 +107,8 @@ DEVICE Equation<N - 1> eliminate(Equation<N> pivot, Equation<N> (&others)[OTHERS
 }
 
 template <int N>
-DEVICE Number evaluate(const Equation<N>& e, const Number (&x)[N]) {
-  Number value = e.rhs;
+DEVICE Sides evaluate(const Equation<N>& e, const Sides (&x)[N]) {
+  Sides value = e.rhs;
 #pragma unroll
   for (int k = 0; k < N; k++) value = minus_product(value, e.at[k], x[k]);
   return value;
@@ -134,13 +135,13 @@ struct Careful {
 
   DEVICE static Segment reduce(const Chunk& c, Solved (&solved)[ROWS - 2], u32& findings) {
     const Number zero = number(0);
-    Equation<4> run[2] = {{{c.lower[0], c.diag[0], c.upper[0], zero}, c.rhs[0]},
-                          {{zero, c.lower[1], c.diag[1], c.upper[1]}, c.rhs[1]}};
+    Equation<4> run[2] = {{{c.lower[0], c.diag[0], c.upper[0], zero}, c.side(0)},
+                          {{zero, c.lower[1], c.diag[1], c.upper[1]}, c.side(1)}};
 #pragma unroll
     for (int i = 2; i < ROWS; i++) {
       if (i < c.count) {
         Equation<5> others[2] = {widened<5, 0>(run[0]),
-                                 {{zero, zero, c.lower[i], c.diag[i], c.upper[i]}, c.rhs[i]}};
+                                 {{zero, zero, c.lower[i], c.diag[i], c.upper[i]}, c.side(i)}};
         solved[i - 2] = eliminate(widened<5, 0>(run[1]), others, run, findings);
       }
     }
@@ -162,14 +163,14 @@ struct Careful {
 
   DEVICE static Segment segment(const Segment& run) { return run; }
 
-  DEVICE static void split(const Joint& joint, const Ends& ends, Number& left_last,
-                           Number& right_first) {
+  DEVICE static void split(const Joint& joint, const Ends& ends, Sides& left_last,
+                           Sides& right_first) {
     right_first = evaluate(joint.right, {ends.before, ends.first, ends.last, ends.after});
     left_last = evaluate(joint.left, {ends.before, ends.first, right_first, ends.last, ends.after});
   }
 
-  DEVICE static Number substitute(const Solved& solved, const Ends& ends, Number next,
-                                  Number after_next) {
+  DEVICE static Sides substitute(const Solved& solved, const Ends& ends, Sides next,
+                                 Sides after_next) {
     return evaluate(solved, {ends.before, ends.first, next, after_next});
   }
 };
@@ -184,9 +185,10 @@ DEVICE Ends close(const Segment& whole, u32& findings) {
   Equation<3> rest[1];
   const Equation<3> top = eliminate(wrapped(whole.top), other, rest, findings);
   findings |= judge_pivot(rest[0].at[TARGET]);
-  const Number last = findings & (SINGULAR | NOT_FINITE)
-                          ? undefined()
-                          : Divisor(rest[0].at[TARGET]).divide_exactly(rest[0].rhs);
-  const Number first = minus_product(top.rhs, top.at[TARGET], last);
+  const Divisor divisor(rest[0].at[TARGET]);
+  const bool broken = findings & (SINGULAR | NOT_FINITE);
+  const Sides last = each_side(
+      [&](int k) { return broken ? undefined() : divisor.divide_exactly(rest[0].rhs.at[k]); });
+  const Sides first = minus_product(top.rhs, top.at[TARGET], last);
   return {last, first, last, first};
 }

@@ -1,7 +1,9 @@
 // The rows that one thread holds in registers, and the equations that stand for a run of rows.
 #pragma once
 #include "tridiagonal/problem.cuh"
+#include "tridiagonal/sides.cuh"
 
+static_assert(!GRADIENT || SIDES == 1, "each system needs findings of its own");
 static_assert(ROWS >= 4, "a chunk that lends a row to the last one must keep an inner row");
 
 // What the elimination has found out about a run of rows. Merging two runs joins their findings.
@@ -19,12 +21,13 @@ enum Finding : u32 {
 // `at[0] x0 + at[1] x1 + ... = rhs`, over whichever unknowns the context names.
 template <int UNKNOWNS>
 struct Equation {
-  Number at[UNKNOWNS], rhs;
+  Number at[UNKNOWNS];
+  Sides rhs;
 };
 
 // The unknowns on both sides of the two ends of the rows i..=j: x[i-1], x[i], x[j] and x[j+1].
 struct Ends {
-  Number before, first, last, after;
+  Sides before, first, last, after;
 };
 
 // What remains of a run of rows once its inner unknowns are eliminated: two equations in its
@@ -48,10 +51,11 @@ struct Span {
 };
 
 struct Chunk {
-  Number lower[ROWS], diag[ROWS], upper[ROWS], rhs[ROWS];
+  Number lower[ROWS], diag[ROWS], upper[ROWS], rhs[SIDES][ROWS];
   int count;
 
-  DEVICE void load(const Problem& p, u64 system, Span span) {
+  DEVICE void load(const Problem& p, const Family& family, Span span) {
+    const u64 system = family.first;
     count = span.count;
     const bool opens = span.opens, closes = span.closes, full = count == ROWS;
     const Stored *lowers = p.lower.system(system), *uppers = p.upper.system(system);
@@ -60,7 +64,10 @@ struct Chunk {
     load_rows(p.diag, p.diag.system(system) + span.start * p.diag.row, 0, count, full, diag);
     load_rows(p.upper, uppers + span.start * p.upper.row, 0, count - closes,
               full && (!closes || p.upper.has_corner_slot), upper);
-    load_rows(p.input, p.input.system(system) + span.start * p.input.row, 0, count, full, rhs);
+#pragma unroll
+    for (int k = 0; k < SIDES; k++)
+      load_rows(p.input, p.input.system(family.system(k)) + span.start * p.input.row, 0, count,
+                full, rhs[k]);
     if (opens) lower[0] = load_corner(p, p.lower, lowers);
     if (closes) {
       const Number corner = load_corner(p, p.upper, uppers);
@@ -86,10 +93,14 @@ struct Chunk {
     }
   }
 
+  DEVICE Sides side(int row) const {
+    return each_side([&](int k) { return rhs[k][row]; });
+  }
+
   DEVICE u32 findings() const {
     bool driven = false;
 #pragma unroll
-    for (int i = 0; i < ROWS; i++) driven |= GRADIENT && !is_zero(rhs[i]);
+    for (int i = 0; i < ROWS; i++) driven |= GRADIENT && !is_zero(rhs[0][i]);
     return driven ? DRIVEN : 0;
   }
 };

@@ -8,6 +8,8 @@
 #include "tridiagonal/problem.cuh"
 
 constexpr int VALUES = ORDER == 2 ? 2 : 1;
+// The rows that a thread loads at once, so that it uses whole sectors along the last dim.
+constexpr int BATCH = 8;
 constexpr double STEP = 0x1p256;
 // The exponent of zero, below all others.
 constexpr i64 LOWEST = -(1LL << 60);
@@ -73,21 +75,41 @@ extern "C" __global__ void tridiagonal_determinant(const __grid_constant__ Argum
     return band * p.rows * p.systems + output + row * p.output.row;
   };
   bool driven = ORDER != 2;
-  const auto entry = [&](int band, i64 row) {
-    Wide w{{Real(bands[band][row * operands[band]->row])}, 0};
+  const auto widened = [&](int band, i64 row, Real value) {
+    Wide w{{value}, 0};
     if (ORDER == 2) driven |= (w.values[VALUES - 1] = Real(p.extra[stacked(band, row)])) != 0;
     return normalized(w);
+  };
+  const auto entry = [&](int band, i64 row) {
+    return widened(band, row, Real(bands[band][row * operands[band]->row]));
   };
   const auto kept = [&](i64 row) -> Wide& { return arguments.leads[row * p.systems + system]; };
 
   const Wide one{{1}, 0}, zero{{}, LOWEST};
   Wide before = zero, lead = one;
-  for (i64 row = 0; row < p.rows; row++) {
-    if (ORDER > 0) kept(row) = lead;
-    Wide next = entry(1, row) * lead;
-    if (row > 0) next = next - entry(0, row) * entry(2, row - 1) * before;
-    before = lead;
-    lead = next;
+  Wide upper_above = zero;
+  for (i64 start = 0; start < p.rows; start += BATCH) {
+    const int count = min(p.rows - start, i64(BATCH));
+    Real rows[3][BATCH];
+#pragma unroll
+    for (int band = 0; band < 3; band++) {
+      const Operand& from = *operands[band];
+      const int begin = band == 0 && start == 0,
+                end = count - (band == 2 && start + count == p.rows);
+      const bool whole = count == BATCH && (end - begin == BATCH || from.has_corner_slot);
+      load_rows(from, bands[band] + start * from.row, begin, end, whole, rows[band]);
+    }
+#pragma unroll
+    for (int i = 0; i < BATCH; i++) {
+      const i64 row = start + i;
+      if (i >= count) break;
+      if (ORDER > 0) kept(row) = lead;
+      Wide next = widened(1, row, rows[1][i]) * lead;
+      if (row > 0) next = next - widened(0, row, rows[0][i]) * upper_above * before;
+      if (row + 1 < p.rows) upper_above = widened(2, row, rows[2][i]);
+      before = lead;
+      lead = next;
+    }
   }
   double& value = lead.values[0];
   if (!isfinite(value)) value = not_a_number<double>();

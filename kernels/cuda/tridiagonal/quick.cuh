@@ -10,16 +10,18 @@
 struct Quick {
   // `lower x[i-1] + diag x[i] + upper x[i+1] = rhs`, where eliminated unknowns are skipped.
   struct Row {
-    Number lower, diag, upper, rhs;
+    Number lower, diag, upper;
+    Sides rhs;
   };
   struct Reduced {
     Row top, bottom;
   };
   // `x[k] = rhs - first x[i] - next x[k+1]`, in the run that starts at row i.
   struct Solved {
-    Number first, next, rhs;
+    Number first, next;
+    Sides rhs;
 
-    DEVICE Number evaluate(Number x_first, Number x_next) const {
+    DEVICE Sides evaluate(Sides x_first, Sides x_next) const {
       return minus_product(minus_product(rhs, first, x_first), next, x_next);
     }
   };
@@ -77,7 +79,7 @@ struct Quick {
   }
 
   DEVICE static Reduced reduce(const Chunk& c, Solved (&solved)[ROWS - 2], u32& findings) {
-    const auto row = [&](int i) { return Row{c.lower[i], c.diag[i], c.upper[i], c.rhs[i]}; };
+    const auto row = [&](int i) { return Row{c.lower[i], c.diag[i], c.upper[i], c.side(i)}; };
     Reduced run{row(0), row(1)};
     bool unsafe = false;
 #pragma unroll
@@ -102,13 +104,13 @@ struct Quick {
             {{zero, run.bottom.lower, run.bottom.diag, run.bottom.upper}, run.bottom.rhs}};
   }
 
-  DEVICE static void split(const Joint& joint, const Ends& ends, Number& left_last,
-                           Number& right_first) {
+  DEVICE static void split(const Joint& joint, const Ends& ends, Sides& left_last,
+                           Sides& right_first) {
     right_first = joint.right.evaluate(ends.first, ends.last);
     left_last = joint.left.evaluate(ends.first, right_first);
   }
 
-  DEVICE static Number substitute(const Solved& solved, const Ends& ends, Number next, Number) {
+  DEVICE static Sides substitute(const Solved& solved, const Ends& ends, Sides next, Sides) {
     return solved.evaluate(ends.first, next);
   }
 };

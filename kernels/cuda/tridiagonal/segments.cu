@@ -10,15 +10,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     tridiagonal_segments(const __grid_constant__ Arguments arguments) {
   const Tile tile(arguments);
   const Tiling& tiling = tile.tiling;
-  const Slot own = tile.slot(tile.own_system, tile.own_leaf);
-  const Record record(tile.problem, tiling.leaf_records, tiling.leaves, tile.system(),
-                      tile.first_leaf + tile.own_leaf);
+  const Record record = tile.record(tiling.leaf_records, tiling.leaves, tile.system(),
+                                    tile.first_leaf + tile.own_leaf);
   u32 findings = tile.has_leaf() ? 0 : ABSENT;
-  if (tile.has_leaf()) own.write(record.read<Segment>(findings));
-  if (tile.has_slot()) own.findings() = findings;
-  __syncthreads();
+  if (tile.has_leaf()) tile.own_slot().write(record.read<Segment>(findings));
+  if (tile.has_slot()) tile.own_slot().findings() = findings;
   tile.climb<Careful>();
-  if (tile.has_leaf() && tiling.phase != REDUCE)
-    record.write(tile.ends(tile.own_system, tile.own_leaf, tile.own_leaf + 1),
-                 tile.slot(tile.own_system, 0).findings());
+  if (tile.has_leaf() && tiling.phase != REDUCE) record.write(tile.own_ends(), tile.verdict());
 }

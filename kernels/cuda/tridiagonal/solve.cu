@@ -5,14 +5,14 @@
 // a tree. A warp lies across the systems when they are interleaved and along one otherwise, so that
 // it reads neighbouring memory either way.
 //
-// A system that fits one tile is read once and written once. A longer one takes this kernel twice,
-// to REDUCE each tile to a segment and to FINISH it from its ends. Between them segments.cu
-// treats the segments in the same way. Repeating the elimination costs less than storing it.
+// A system that fits one tile, or those of one cluster, is read once and written once. A longer one
+// takes this kernel twice, to REDUCE each tile to a segment and to FINISH it from its ends. Between
+// them segments.cu treats the segments alike. Repeating the elimination costs less than storing it.
 //
 // With GRADIENT the problem is the adjoint one, and the extra input is the forward solution.
 //
-// Defines: STORED, REAL, METHOD, COMPLEX, GRADIENT, PREFETCH, ROWS, THREADS and BLOCKS (the least to fit a
-// multiprocessor).
+// Defines: STORED, REAL, COMPLEX, METHOD, GRADIENT, ROWS, SIDES, CLUSTER, THREADS (the most in a
+// block), SLOTS (in its shared memory) and BLOCKS (the fewest that must fit a multiprocessor).
 #include "tridiagonal/quick.cuh"
 #include "tridiagonal/tile.cuh"
 
@@ -42,108 +42,90 @@ DEVICE void store_band_gradients(const Problem& p, i64 system, Span span, bool d
 }
 
 template <class Way>
-DEVICE void finish_chunk(const Problem& p, i64 system, Span span,
-                         const typename Way::Solved (&solved)[ROWS - 2], const Ends& ends,
-                         u32 findings) {
-  // A system that no gradient reaches gets zeros, even if it is singular.
-  const bool driven = !GRADIENT || findings & DRIVEN;
-  Number x[ROWS], next = ends.last, after_next = ends.after;
+DEVICE void finish_chunk(const Tile& tile, const typename Way::Solved (&solved)[ROWS - 2],
+                         const Ends& ends, u32 findings) {
+  const Problem& p = tile.problem;
+  const Span span = tile.span();
+  Sides x[ROWS], next = ends.last, after_next = ends.after;
   x[0] = ends.first;
   x[ROWS - 1] = next;
 #pragma unroll
   for (int i = ROWS - 2; i > 0; i--) {
     if (i + 1 < span.count) {
-      const Number value = Way::substitute(solved[i - 1], ends, next, after_next);
+      const Sides value = Way::substitute(solved[i - 1], ends, next, after_next);
       after_next = next;
       next = value;
     }
     x[i] = next;
   }
-#pragma unroll
-  for (int i = 0; i < ROWS; i++) x[i] = driven ? x[i] : number(0);
-  if (GRADIENT) store_band_gradients(p, system, span, driven, x);
-  store_rows(p.output.data + system + span.start * p.output.row, p.output.row, span.count, x);
-}
 
-// A tile that takes a whole multiprocessor cannot load while another computes, and a narrow one
-// reads only a part of each cache line. So four neighbouring blocks fetch the whole lines of four
-// later ones into the L2 cache, each a quarter of the rows.
-DEVICE void prefetch_later_tiles(const Tile& tile) {
-  const Problem& p = tile.problem;
-  const u32 quarter = u32(tile.first_system >> tile.tiling.log_systems) % 4;
-  const u64 system = tile.first_system - (quarter << tile.tiling.log_systems) +
-                     tile.tiling.lookahead + 4 * tile.own_system;
-  const Span span = tile.span();
-  if (system >= p.systems || span.count < ROWS) return;
-  const auto prefetch = [&](const Operand& operand) {
-    const Stored* at = operand.system(system) + (span.start + quarter) * operand.row;
+  // A system that no gradient reaches gets zeros, even if it is singular.
+  const bool driven = !GRADIENT || findings & DRIVEN;
+  const Family family = tile.family();
 #pragma unroll
-    for (int i = 0; i < ROWS; i += 4)
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(at + i * operand.row));
-  };
-  prefetch(p.lower);
-  prefetch(p.diag);
-  prefetch(p.upper);
-  prefetch(p.input);
+  for (int k = 0; k < SIDES; k++) {
+    if (!family.has(k)) return;
+    const u64 system = p.output.offset(family.system(k));
+    Number rows[ROWS];
+#pragma unroll
+    for (int i = 0; i < ROWS; i++) rows[i] = driven ? x[i].at[k] : number(0);
+    if (GRADIENT) store_band_gradients(p, system, span, driven, rows);
+    store_rows(p.output.data + system + span.start * p.output.row, p.output.row, span.count, rows);
+  }
 }
 
 // Whether every system of the tile has a chunk that is `hopeless`.
 DEVICE bool all_hopeless(const Tile& tile, bool hopeless) {
-  u32& verdict = tile.slot(tile.own_system, 0).findings();
-  if (tile.has_slot() && tile.own_leaf == 0) verdict = 0;
+  if (tile.has_slot() && tile.own_leaf == 0) tile.verdict() = 0;
   if (!__syncthreads_or(hopeless)) return false;
-  if (hopeless) atomicOr(&verdict, UNSAFE);
+  if (hopeless) atomicOr(&tile.verdict(), UNSAFE);
   __syncthreads();
-  return __syncthreads_and(!tile.has_leaf() || verdict);
+  return __syncthreads_and(!tile.has_leaf() || tile.verdict());
 }
 
 // Solves the tile's systems that are `pending` in one way. With MAY_FAIL, those found unsafe stay
-// pending, and the result tells whether the block has any.
+// pending, and the result tells whether the block has any. All blocks of a cluster agree on that.
 template <class Way, bool MAY_FAIL>
 DEVICE bool solve_tile(const Tile& tile, const Chunk& chunk, u32 findings, bool& pending) {
-  const Problem& p = tile.problem;
-  const Slot own = tile.slot(tile.own_system, tile.own_leaf);
   typename Way::Solved solved[ROWS - 2];
   if (pending) {
     findings |= chunk.findings();
     // The first pivot of the sequential algorithm, which the tree would reach last, and changed.
-    if (METHOD == THOMAS && tile.span().opens && p.rows > 2 && is_zero(chunk.diag[0]))
+    if (METHOD == THOMAS && tile.span().opens && tile.problem.rows > 2 && is_zero(chunk.diag[0]))
       findings |= SINGULAR;
-    own.write(Way::reduce(chunk, solved, findings));
+    tile.own_slot().write(Way::reduce(chunk, solved, findings));
   }
-  if (tile.has_slot()) own.findings() = pending ? findings : ABSENT;
-  __syncthreads();
+  if (tile.has_slot()) tile.own_slot().findings() = pending ? findings : ABSENT;
 
   tile.climb<Way>();
 
   Ends ends;
   if (pending) {
-    findings = tile.slot(tile.own_system, 0).findings();
-    ends = tile.ends(tile.own_system, tile.own_leaf, tile.own_leaf + 1);
+    findings = tile.verdict();
+    ends = tile.own_ends();
   }
   const bool solved_here = pending && !(findings & UNSAFE);
   pending = pending && !solved_here;
   const bool any_pending = MAY_FAIL && __syncthreads_or(pending);
-  if (solved_here && tile.tiling.phase != REDUCE)
-    finish_chunk<Way>(p, p.output.offset(tile.system()), tile.span(), solved, ends, findings);
+  if (solved_here && tile.tiling.phase != REDUCE) finish_chunk<Way>(tile, solved, ends, findings);
   return any_pending;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
+extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, BLOCKS)
     tridiagonal_solve(const __grid_constant__ Arguments arguments) {
   const Tile tile(arguments);
   bool pending = tile.has_leaf();
   Chunk chunk;
-  if (pending) chunk.load(tile.problem, tile.system(), tile.span());
-  if (PREFETCH && pending) prefetch_later_tiles(tile);
-  if constexpr (METHOD == AUTO || METHOD == THOMAS) {
-    const bool hopeless = METHOD == AUTO && pending && Quick::is_hopeless(chunk);
-    if (METHOD == THOMAS || !all_hopeless(tile, hopeless)) {
-      if (!solve_tile<Quick, true>(tile, chunk, hopeless ? UNSAFE : 0, pending)) return;
-      const Tile again(arguments);
-      chunk = {};
-      if (pending) chunk.load(again.problem, again.system(), again.span());
-    }
+  if (pending) chunk.load(tile.problem, tile.family(), tile.span());
+  const bool hopeless = METHOD == AUTO && pending && Quick::is_hopeless(chunk);
+  // Either barrier shows that all blocks of the cluster have started.
+  if (METHOD != AUTO) sync_cluster();
+  if (METHOD == THOMAS || (METHOD == AUTO && !any_block(all_hopeless(tile, hopeless)))) {
+    if (!solve_tile<Quick, true>(tile, chunk, hopeless ? UNSAFE : 0, pending)) return;
+    const Tile again(arguments);
+    chunk = {};
+    if (pending) chunk.load(again.problem, again.family(), again.span());
+    sync_cluster();
   }
   solve_tile<Careful, false>(Tile(arguments), chunk, 0, pending);
 }

@@ -1,28 +1,21 @@
-// The tree that a block builds in shared memory over the runs of rows that its threads have
-// reduced.
-//
-// Each run has a slot. Going up, neighbours merge in pairs: the merged run takes the left slot, and
-// the right slot keeps the equations of the joint between them. Going down, each joint's slot
-// receives the two unknowns on its sides. Merges are packed into the lowest threads, so that the
-// upper levels occupy few warps.
+// The runs of rows that one block holds, and what happens at the root of their tree: the systems
+// are solved there, or the tile joins others in a cluster's tree, or in the tree of a later kernel.
 #pragma once
-#include "tridiagonal/careful.cuh"
+#include "tridiagonal/cluster.cuh"
+#include "tridiagonal/tree.cuh"
 
-enum Phase : int { WHOLE, REDUCE, FINISH };
-
-// A record is a `Segment` on the way up and `Ends` on the way down, then the findings.
-constexpr int RECORD = 11;
+enum Phase : u32 { WHOLE, REDUCE, FINISH };
 
 struct Tiling {
   // One record for each leaf when leaves are segments, and for each tile unless the phase is WHOLE.
   Number *leaf_records, *tile_records;
+  // The number of each `Family`, and of the consecutive systems that have one matrix.
+  u64 families, sharing;
   // The leaves and the tiles of each system, and the blocks that cover one tile of all systems.
   u32 leaves, tiles, groups;
   u32 leaves_per_tile, log_systems, phase;
   // 2^20 / leaves_per_tile, rounded up: it divides thread numbers exactly.
-  u32 inverse;
-  // How many systems ahead a block prefetches, if its own are narrower than a cache line.
-  u32 lookahead;
+  u32 inverse, unused;
 };
 
 struct Arguments {
@@ -30,29 +23,10 @@ struct Arguments {
   Tiling tiling;
 };
 
-// A value made of numbers only, kept in memory `stride` apart.
-template <class T>
-DEVICE T gather(const Number* at, i64 stride) {
-  T value;
-#pragma unroll
-  for (int k = 0; k < sizeof(T) / sizeof(Number); k++)
-    reinterpret_cast<Number*>(&value)[k] = at[k * stride];
-  return value;
-}
-template <class T>
-DEVICE void scatter(Number* at, i64 stride, const T& value) {
-#pragma unroll
-  for (int k = 0; k < sizeof(T) / sizeof(Number); k++)
-    at[k * stride] = reinterpret_cast<const Number*>(&value)[k];
-}
-
+// A `Segment` on the way up and `Ends` on the way down, then the findings, in device memory.
 struct Record {
   Number* at;
   i64 stride;
-
-  DEVICE Record(const Problem& p, Number* all, i64 count, i64 system, i64 index)
-      : at(all + (p.interleaved ? index * p.systems + system : system * count + index)),
-        stride(count * p.systems) {}
 
   template <class T>
   DEVICE T read(u32& findings) const {
@@ -66,142 +40,114 @@ struct Record {
   }
 };
 
-// One spare slot in 32 spreads the strides of the tree over the banks.
-constexpr int SLOTS = THREADS + THREADS / 32;
-static_assert(sizeof(Careful::Joint) == RECORD * sizeof(Number), "a slot holds the largest joint");
-extern __shared__ Number slot_numbers[];
-
-struct Slot {
-  u32 index;
-
-  template <class T>
-  DEVICE T read(int first = 0) const {
-    return gather<T>(slot_numbers + first * SLOTS + index, SLOTS);
-  }
-  template <class T>
-  DEVICE void write(const T& value, int first = 0) const {
-    scatter(slot_numbers + first * SLOTS + index, SLOTS, value);
-  }
-  DEVICE u32& findings() const {
-    return reinterpret_cast<u32*>(slot_numbers + RECORD * SLOTS)[index];
-  }
-};
-
-// The unknowns above and below the top end of a run.
-struct Edge {
-  Number above, below;
-};
-
 struct Tile {
   const Problem& problem;
   const Tiling& tiling;
-  u32 thread, index, first_leaf;
+  Tree tree;
+  u32 index, first_leaf;
   u64 first_system;
-  int leaves;
   // The run that this thread reduces.
   int own_system, own_leaf;
 
   DEVICE explicit Tile(const Arguments& arguments)
       : problem(arguments.problem), tiling(arguments.tiling) {
     // Volatile, so that a second pass finds its place again and the first need not keep it.
-    u32 group;
+    u32 thread, block;
     asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
-    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(group));
-    index = 0;
-    if (tiling.phase != WHOLE) {
+    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
+    u32 group = block / CLUSTER;
+    index = block % CLUSTER;
+    if (CLUSTER == 1 && tiling.phase != WHOLE) {
       // The last pass starts where the first one ended, which is still in the cache.
-      const u32 block = tiling.phase == FINISH ? gridDim.x - 1 - group : group;
+      if (tiling.phase == FINISH) block = gridDim.x - 1 - block;
       const u32 side = problem.interleaved ? tiling.groups : tiling.tiles;
       const u32 slow = block / side, fast = block - slow * side;
       group = problem.interleaved ? fast : slow;
       index = problem.interleaved ? slow : fast;
     }
     first_system = u64(group) << tiling.log_systems;
-    first_leaf = index * tiling.leaves_per_tile;
-    leaves = min(tiling.leaves - first_leaf, tiling.leaves_per_tile);
-    own_system = problem.interleaved ? tree_system() : thread * tiling.inverse >> 20;
-    own_leaf = problem.interleaved ? tree_place() : thread - own_system * tiling.leaves_per_tile;
+    // The blocks of a cluster share the leaves evenly, so that each has some.
+    first_leaf = CLUSTER > 1 ? index * tiling.leaves / CLUSTER : index * tiling.leaves_per_tile;
+    const u32 leaves = CLUSTER > 1 ? (index + 1) * tiling.leaves / CLUSTER - first_leaf
+                                   : min(tiling.leaves - first_leaf, tiling.leaves_per_tile);
+    tree = {0, tiling.log_systems, thread, int(leaves)};
+    own_system = problem.interleaved ? tree.system() : thread * tiling.inverse >> 20;
+    own_leaf = problem.interleaved ? tree.place() : thread - own_system * tiling.leaves_per_tile;
   }
-
-  DEVICE int tree_system() const { return thread & ((1 << tiling.log_systems) - 1); }
-  DEVICE int tree_place() const { return thread >> tiling.log_systems; }
-  DEVICE bool has_slot() const { return own_system < 1 << tiling.log_systems && own_leaf < leaves; }
-  DEVICE bool has_leaf() const { return has_slot() && system() < problem.systems; }
 
   DEVICE u64 system() const { return first_system + own_system; }
+  DEVICE Family family() const { return Family(system(), tiling.sharing); }
   DEVICE Span span() const { return Span(problem.rows, first_leaf + own_leaf, tiling.leaves); }
-
-  DEVICE Slot slot(int system, int leaf) const {
-    const u32 dense = (leaf << tiling.log_systems) + system;
-    return {dense + dense / 32};
+  DEVICE bool has_slot() const {
+    return own_system < 1 << tiling.log_systems && own_leaf < tree.leaves;
   }
+  DEVICE bool has_leaf() const { return has_slot() && system() < tiling.families; }
+  DEVICE Slot own_slot() const { return tree.slot(own_system, own_leaf); }
+  DEVICE Ends own_ends() const { return tree.ends(own_system, own_leaf, own_leaf + 1); }
+  // What is known about this thread's whole system, after `climb`.
+  DEVICE u32& verdict() const { return tree.slot(own_system, 0).findings(); }
 
-  // The ends of leaves `begin..end`. The tile's bottom edge follows its top edge in the first slot.
-  DEVICE Ends ends(int system, int begin, int end) const {
-    const Edge top = slot(system, begin).read<Edge>();
-    const Edge bottom = slot(system, end < leaves ? end : 0).read<Edge>(end < leaves ? 0 : 2);
-    return {top.above, top.below, bottom.above, bottom.below};
-  }
-
-  template <class Way>
-  DEVICE void merge_up() const {
-    for (int half = 1; half < leaves; half *= 2) {
-      const int begin = 2 * half * tree_place();
-      if (begin + half < leaves) {
-        const Slot left = slot(tree_system(), begin), right = slot(tree_system(), begin + half);
-        u32 findings = left.findings() | right.findings();
-        auto run = left.read<typename Way::Reduced>();
-        right.write(Way::merge(run, right.read<typename Way::Reduced>(), findings));
-        left.write(run);
-        left.findings() = findings;
-      }
-      // Thread s alone goes on with the last merge of system s, up to `split_down`.
-      if (2 * half < leaves) __syncthreads();
-    }
+  // Record `index` of the `count` that a system has in `all`.
+  DEVICE Record record(Number* all, u64 count, u64 system, u64 index) const {
+    return {all + (problem.interleaved ? index * tiling.families + system : system * count + index),
+            i64(count * tiling.families)};
   }
 
   // Turns the merged run of each system into its ends, or hands it to the level above.
   template <class Way>
-  DEVICE void turn() const {
-    if (tree_place() != 0) return;
-    const Slot root = slot(tree_system(), 0);
+  DEVICE void turn(const Tree& top) const {
+    if (top.place() != 0) return;
+    const Slot root = top.root();
     u32 findings = root.findings();
     if (findings & (UNSAFE | ABSENT)) return;
-    const i64 system = first_system + tree_system();
+    const u64 system = first_system + top.system();
     const Segment whole = Way::segment(root.read<typename Way::Reduced>());
-    const Record record(problem, tiling.tile_records, tiling.tiles, system, index);
-    if (tiling.phase == REDUCE) {
-      record.write(whole, findings);
-    } else if (tiling.phase == FINISH) {
-      root.write(record.read<Ends>(findings));
-    } else {
+    if (CLUSTER > 1 || tiling.phase == WHOLE) {
       root.write(close(whole, findings));
-      if (problem.info) problem.info[system] = findings & SINGULAR;
+      if (problem.info && index == 0) {
+        const Family family(system, tiling.sharing);
+        for (int k = 0; k < SIDES; k++) problem.info[family.system(k)] = findings & SINGULAR;
+      }
+    } else {
+      const Record above = record(tiling.tile_records, tiling.tiles, system, index);
+      if (tiling.phase == REDUCE) above.write(whole, findings);
+      if (tiling.phase == FINISH) root.write(above.read<Ends>(findings));
     }
     root.findings() = findings;
   }
 
+  // Every block of the cluster gets the runs of all, and solves their tree for itself.
   template <class Way>
-  DEVICE void split_down() const {
-    for (int half = leaves > 1 ? 1 << (31 - __clz(leaves - 1)) : 0; half > 0; half /= 2) {
-      const int begin = 2 * half * tree_place();
-      if (begin + half < leaves) {
-        const Slot joint = slot(tree_system(), begin + half);
-        Edge edge;
-        Way::split(joint.read<typename Way::Joint>(), ends(tree_system(), begin, begin + 2 * half),
-                   edge.above, edge.below);
-        joint.write(edge);
-      }
-      if (half > 1) __syncthreads();
+  DEVICE void turn_in_cluster() const {
+    const Tree crown{THREADS, tiling.log_systems, tree.thread, CLUSTER};
+    __syncthreads();
+    for (u32 rank = tree.place(); rank < CLUSTER; rank += blockDim.x >> tiling.log_systems) {
+      const Slot ours = crown.slot(tree.system(), index);
+      scatter(in_block(ours.numbers(), rank), SLOTS, tree.root().read<typename Way::Reduced>());
+      *in_block(&ours.findings(), rank) = tree.root().findings();
+    }
+    sync_cluster();
+    crown.merge_up<Way>();
+    turn<Way>(crown);
+    crown.split_down<Way>();
+    if (tree.place() == 0) {
+      tree.root().write(crown.ends(tree.system(), index, index + 1));
+      tree.root().findings() = crown.root().findings();
     }
   }
 
-  // From the runs in the slots to the ends of each. The caller's barrier precedes it.
+  // From the runs in the slots to the ends of each.
   template <class Way>
   DEVICE void climb() const {
-    merge_up<Way>();
-    turn<Way>();
-    if (tiling.phase != REDUCE) split_down<Way>();
     __syncthreads();
+    tree.merge_up<Way>();
+    if constexpr (CLUSTER > 1)
+      turn_in_cluster<Way>();
+    else
+      turn<Way>(tree);
+    if (tiling.phase == REDUCE)
+      __syncthreads();
+    else
+      tree.split_down<Way>();
   }
 };

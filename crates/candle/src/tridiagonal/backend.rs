@@ -1,23 +1,26 @@
 //! From Candle's storage to a routine of one backend, and back.
 
 use batchlin_core::tridiagonal::{Problem, Routine, Shapes};
-use batchlin_cpu::tridiagonal::Stored;
-use candle_core::backend::BackendStorage;
-use candle_core::op::BackpropOp;
-use candle_core::{CpuStorage, DType, Layout, Result, Storage, Tensor, WithDType};
+use batchlin_cpu::Stored;
+use candle_core::{CpuStorage, DType, Result, Storage, Tensor, WithDType};
 
+use crate::backend::{Held, View};
 use crate::check::{OrCandle, refuse};
 
-pub(super) type View<'a, S> = (&'a S, &'a Layout);
-
 /// What a [`Routine`] has filled.
-pub(super) struct Filled<S> {
-    pub first: S,
-    pub more: [Option<S>; 3],
-    pub info: Option<S>,
+pub(super) struct Filled {
+    pub first: Storage,
+    pub more: [Option<Storage>; 3],
+    pub info: Option<Storage>,
 }
 
-/// A routine on operands of known shapes.
+impl Filled {
+    fn new([first, more @ ..]: [Option<Storage>; 4], info: Option<Storage>) -> Self {
+        Self { first: first.expect("every routine has a first output"), more, info }
+    }
+}
+
+/// A routine on operands of known shapes, of one float dtype, on one device that we have kernels for.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub op: &'static str,
@@ -27,141 +30,63 @@ pub(super) struct Call<'a> {
     pub adjoint: bool,
 }
 
-/// The storage of a device that we have kernels for.
-pub(super) trait Backend: Sized {
-    fn of(storage: &Storage) -> Option<&Self>;
-    fn into_storage(self) -> Storage;
-    fn run(call: Call, problem: &Problem, inputs: [View<Self>; 5]) -> Result<Filled<Self>>;
-
-    fn into_tensor(self, dims: &[usize]) -> Tensor {
-        Tensor::from_storage(self.into_storage(), dims, BackpropOp::none(), false)
-    }
+/// Calls `work` with views of the tensors.
+pub(super) fn with_views<const N: usize, R>(
+    tensors: [&Tensor; N],
+    work: impl FnOnce([View; N]) -> R,
+) -> R {
+    let held = tensors.map(Tensor::storage_and_layout);
+    work(held.each_ref().map(|(storage, layout)| View::new(storage, layout)))
 }
 
 impl Call<'_> {
     /// Runs on the three bands, the input and the extra input, which is row-major.
-    pub fn on_views<S: Backend>(self, mut inputs: [View<S>; 5]) -> Result<Filled<S>> {
-        let mut problem = self.shapes.problem(std::array::from_fn(|at| inputs[at].1.stride()));
+    pub fn run(self, mut inputs: [View; 5]) -> Result<Filled> {
+        let mut problem = self.shapes.problem(std::array::from_fn(|at| inputs[at].layout.stride()));
         if self.adjoint {
             problem = problem.adjoint();
             inputs.swap(0, 2);
         }
-        S::run(self, &problem, inputs)
-    }
-
-    /// The same, for an op that is handed only its input.
-    pub fn with_bands<S: Backend>(self, bands: &[Tensor; 3], input: View<S>) -> Result<Filled<S>> {
-        let held = bands.each_ref().map(Tensor::storage_and_layout);
-        let view = |at: usize| self.view(&held[at].0, held[at].1);
-        self.on_views([view(0)?, view(1)?, view(2)?, input, input])
-    }
-
-    /// The same outside the graph, with every output in the shape `dims`.
-    pub fn on_tensors(
-        self,
-        inputs: [&Tensor; 5],
-        dims: &[usize],
-    ) -> Result<(Tensor, [Option<Tensor>; 3])> {
-        match inputs[0].device() {
+        match (inputs[0].storage, inputs[0].dtype()) {
             #[cfg(feature = "cuda")]
-            candle_core::Device::Cuda(_) => {
-                self.on_tensors_in::<candle_core::CudaStorage>(inputs, dims)
-            }
-            _ => self.on_tensors_in::<CpuStorage>(inputs, dims),
+            (Held::Cuda(storage), _) => self.on_cuda(&storage.device, &problem, inputs),
+            (_, DType::F16) => self.on_cpu::<half::f16>(&problem, inputs),
+            (_, DType::BF16) => self.on_cpu::<half::bf16>(&problem, inputs),
+            (_, DType::F32) => self.on_cpu::<f32>(&problem, inputs),
+            _ => self.on_cpu::<f64>(&problem, inputs),
         }
     }
 
-    fn on_tensors_in<S: Backend>(
+    fn misplaced<T>(self, view: View) -> Result<T> {
+        refuse(self.op, "operands", "one device", format!("another, {:?}", view.device()))
+    }
+
+    fn on_cpu<E: Stored + WithDType>(self, problem: &Problem, inputs: [View; 5]) -> Result<Filled> {
+        let mut slices: [&[E]; 5] = [&[]; 5];
+        for (slice, view) in slices.iter_mut().zip(inputs) {
+            let Held::Cpu(storage) = view.storage else { return self.misplaced(view) };
+            *slice = storage.as_slice()?.get(view.layout.start_offset()..).unwrap_or_default();
+        }
+        let (outputs, info) =
+            batchlin_cpu::tridiagonal::run(self.op, self.routine, problem, slices).or_candle()?;
+        let outputs = outputs.map(|output| output.map(E::to_cpu_storage_owned).map(Storage::Cpu));
+        Ok(Filled::new(outputs, info.map(CpuStorage::U32).map(Storage::Cpu)))
+    }
+
+    #[cfg(feature = "cuda")]
+    fn on_cuda(
         self,
-        inputs: [&Tensor; 5],
-        dims: &[usize],
-    ) -> Result<(Tensor, [Option<Tensor>; 3])> {
-        let held = inputs.map(Tensor::storage_and_layout);
-        let view = |at: usize| self.view::<S>(&held[at].0, held[at].1);
-        let filled = self.on_views([view(0)?, view(1)?, view(2)?, view(3)?, view(4)?])?;
-        Ok((
-            filled.first.into_tensor(dims),
-            filled.more.map(|more| more.map(|more| more.into_tensor(dims))),
-        ))
-    }
-
-    pub fn view<'a, S: Backend>(
-        self,
-        storage: &'a Storage,
-        layout: &'a Layout,
-    ) -> Result<View<'a, S>> {
-        match S::of(storage) {
-            Some(storage) => Ok((storage, layout)),
-            None => refuse(
-                self.op,
-                "operands",
-                "one device",
-                format!("another, {:?}", storage.device()),
-            ),
-        }
-    }
-}
-
-impl<S> Filled<S> {
-    fn new([first, more @ ..]: [Option<S>; 4], info: Option<S>) -> Self {
-        Self { first: first.expect("every routine has a first output"), more, info }
-    }
-}
-
-impl Backend for CpuStorage {
-    fn of(storage: &Storage) -> Option<&Self> {
-        if let Storage::Cpu(storage) = storage { Some(storage) } else { None }
-    }
-
-    fn into_storage(self) -> Storage {
-        Storage::Cpu(self)
-    }
-
-    fn run(call: Call, problem: &Problem, inputs: [View<Self>; 5]) -> Result<Filled<Self>> {
-        fn typed<E: Stored + WithDType>(
-            call: Call,
-            problem: &Problem,
-            inputs: [View<CpuStorage>; 5],
-        ) -> Result<Filled<CpuStorage>> {
-            let mut slices: [&[E]; 5] = [&[]; 5];
-            for (slice, (storage, layout)) in slices.iter_mut().zip(inputs) {
-                *slice = storage.as_slice()?.get(layout.start_offset()..).unwrap_or_default();
-            }
-            let (outputs, info) =
-                batchlin_cpu::tridiagonal::run(call.op, call.routine, problem, slices)
-                    .or_candle()?;
-            Ok(Filled::new(
-                outputs.map(|output| output.map(E::to_cpu_storage_owned)),
-                info.map(CpuStorage::U32),
-            ))
-        }
-        match inputs[0].0.dtype() {
-            DType::F16 => typed::<half::f16>(call, problem, inputs),
-            DType::BF16 => typed::<half::bf16>(call, problem, inputs),
-            DType::F32 => typed::<f32>(call, problem, inputs),
-            _ => typed::<f64>(call, problem, inputs),
-        }
-    }
-}
-
-#[cfg(feature = "cuda")]
-impl Backend for candle_core::CudaStorage {
-    fn of(storage: &Storage) -> Option<&Self> {
-        if let Storage::Cuda(storage) = storage { Some(storage) } else { None }
-    }
-
-    fn into_storage(self) -> Storage {
-        Storage::Cuda(self)
-    }
-
-    fn run(call: Call, problem: &Problem, inputs: [View<Self>; 5]) -> Result<Filled<Self>> {
+        device: &candle_core::CudaDevice,
+        problem: &Problem,
+        inputs: [View; 5],
+    ) -> Result<Filled> {
         use batchlin_cuda::tridiagonal::{Buffers, run, workspace_len};
 
         use crate::check::{compute_dtype, element};
         use crate::cuda;
 
-        let Call { op, routine, .. } = call;
-        let (device, dtype) = (inputs[0].0.device(), inputs[0].0.dtype());
+        let Call { op, routine, .. } = self;
+        let dtype = inputs[0].dtype();
         let (stream, element) = (device.cuda_stream(), element(op, "diag", dtype)?);
         let allocate = |dtype, len: Option<usize>| {
             len.map(|len| cuda::allocate(device, dtype, len)).transpose()
@@ -174,7 +99,10 @@ impl Backend for candle_core::CudaStorage {
         let needed = workspace_len(routine, problem, element);
         let mut workspace = allocate(compute_dtype(dtype), (needed > 0).then_some(needed))?;
 
-        let read = |at: usize| cuda::read(inputs[at].0, inputs[at].1, &stream);
+        let read = |at: usize| match inputs[at].storage {
+            Held::Cuda(storage) => cuda::read(storage, inputs[at].layout, &stream),
+            _ => self.misplaced(inputs[at]),
+        };
         let [first, second, third, fourth] = outputs.each_mut().map(Option::as_mut);
         let [first, second, third, fourth, reported, scratch] =
             [first, second, third, fourth, info.as_mut(), workspace.as_mut()]
@@ -189,6 +117,6 @@ impl Backend for candle_core::CudaStorage {
         };
         run(op, &stream, routine, problem, element, &buffers).or_candle()?;
         drop(buffers);
-        Ok(Filled::new(outputs, info))
+        Ok(Filled::new(outputs.map(|output| output.map(Storage::Cuda)), info.map(Storage::Cuda)))
     }
 }

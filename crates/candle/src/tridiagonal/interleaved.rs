@@ -1,10 +1,11 @@
 //! The solve in the interleaved layout, as a custom op of its own.
 
 use batchlin_core::tridiagonal::Method;
-use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Tensor};
+use candle_core::{CustomOp2, Result, Shape, Storage, Tensor};
 
 use super::builder::{INVERSE, Tridiagonal};
 use super::map::MapOp;
+use crate::backend::{View, forward_on_every_device};
 use crate::check::refuse;
 use crate::graph::on_supported_device;
 
@@ -62,6 +63,10 @@ impl GtsvInterleavedOp {
             .to_device(b.device())
     }
 
+    fn forward(&self, token: View, b: View) -> Result<(Storage, Shape)> {
+        self.call()?.forward(token, b)
+    }
+
     fn call(&self) -> Result<&MapOp> {
         self.call
             .as_ref()
@@ -80,26 +85,7 @@ impl CustomOp2 for GtsvInterleavedOp {
         NAME
     }
 
-    fn cpu_fwd(
-        &self,
-        _: &CpuStorage,
-        _: &Layout,
-        b: &CpuStorage,
-        layout: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        self.call()?.forward((b, layout))
-    }
-
-    #[cfg(feature = "cuda")]
-    fn cuda_fwd(
-        &self,
-        _: &candle_core::CudaStorage,
-        _: &Layout,
-        b: &candle_core::CudaStorage,
-        layout: &Layout,
-    ) -> Result<(candle_core::CudaStorage, Shape)> {
-        self.call()?.forward((b, layout))
-    }
+    forward_on_every_device!(token token_layout, b layout);
 
     fn bwd(
         &self,

@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use batchlin_core::Dims;
 use batchlin_core::tridiagonal::{Role, Routine, Shapes, rules};
-use candle_core::{CpuStorage, CustomOp3, Layout, Result, Shape, Tensor};
+use candle_core::{CustomOp3, Result, Shape, Storage, Tensor};
 
-use super::backend::{Backend, Call, View};
+use super::backend::{Call, with_views};
 use super::terms::{fitted, unaffected, widened};
+use crate::backend::{View, forward_on_every_device, tensor};
 use crate::check::refuse;
 use crate::graph::keeps_graph;
 
@@ -49,26 +50,22 @@ enum Stage {
 }
 
 impl LogDetOp {
-    fn forward<S: Backend>(&self, [lower, diag, upper]: [View<S>; 3]) -> Result<(S, Shape)> {
-        let call = |routine| Call { op: SLOGDET, routine, shapes: &self.shapes, adjoint: false };
+    fn forward(&self, lower: View, diag: View, upper: View) -> Result<(Storage, Shape)> {
+        let run = |routine, extra: View| {
+            Call { op: SLOGDET, routine, shapes: &self.shapes, adjoint: false }
+                .run([lower, diag, upper, diag, extra])
+        };
         let mut stacked = Dims::from_slice(self.shapes.result());
         stacked.insert(0, 3);
         let (filled, dims) = match &self.stage {
-            Stage::Value { .. } => (
-                call(Routine::LogDet).on_views([lower, diag, upper, diag, diag])?,
-                self.shapes.batch(),
-            ),
-            Stage::Gradient => {
-                (call(Routine::LogDetGradient).on_views([lower, diag, upper, diag, diag])?, stacked)
-            }
+            Stage::Value { .. } => (run(Routine::LogDet, diag)?, self.shapes.batch()),
+            Stage::Gradient => (run(Routine::LogDetGradient, diag)?, stacked),
             Stage::Curvature { direction } => {
-                let (call, (storage, layout)) =
-                    (call(Routine::LogDetCurvature), direction.storage_and_layout());
-                (call.on_views([lower, diag, upper, diag, call.view(&storage, layout)?])?, stacked)
+                (with_views([direction], |[view]| run(Routine::LogDetCurvature, view))?, stacked)
             }
         };
         if let (Stage::Value { sign }, [Some(signs), ..]) = (&self.stage, filled.more) {
-            sign.get_or_init(|| signs.into_tensor(&dims));
+            sign.get_or_init(|| tensor(signs, &dims[..]));
         }
         Ok((filled.first, dims[..].into()))
     }
@@ -85,30 +82,7 @@ impl CustomOp3 for LogDetOp {
         SLOGDET
     }
 
-    fn cpu_fwd(
-        &self,
-        s1: &CpuStorage,
-        l1: &Layout,
-        s2: &CpuStorage,
-        l2: &Layout,
-        s3: &CpuStorage,
-        l3: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        self.forward([(s1, l1), (s2, l2), (s3, l3)])
-    }
-
-    #[cfg(feature = "cuda")]
-    fn cuda_fwd(
-        &self,
-        s1: &candle_core::CudaStorage,
-        l1: &Layout,
-        s2: &candle_core::CudaStorage,
-        l2: &Layout,
-        s3: &candle_core::CudaStorage,
-        l3: &Layout,
-    ) -> Result<(candle_core::CudaStorage, Shape)> {
-        self.forward([(s1, l1), (s2, l2), (s3, l3)])
-    }
+    forward_on_every_device!(s1 l1, s2 l2, s3 l3);
 
     fn bwd(
         &self,

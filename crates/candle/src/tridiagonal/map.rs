@@ -4,11 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use batchlin_core::tridiagonal::rules::{self, BandAlgebra, Map};
 use batchlin_core::tridiagonal::{Role, Routine, Shapes};
-use candle_core::{CpuStorage, CustomOp2, Layout, Result, Shape, Tensor};
+use candle_core::{CustomOp2, Result, Shape, Storage, Tensor};
 
-use super::backend::{Backend, Call, View};
+use super::backend::{Call, with_views};
 use super::terms::{fitted, unaffected, widened};
 use super::token::Mailbox;
+use crate::backend::{View, forward_on_every_device, tensor};
 use crate::graph::keeps_graph;
 
 /// Takes the bands' token and the vector.
@@ -41,16 +42,18 @@ impl MapOp {
         self.token()?.apply_op2(vector, self)
     }
 
-    pub fn forward<S: Backend>(&self, vector: View<S>) -> Result<(S, Shape)> {
+    pub fn forward(&self, _token: View, vector: View) -> Result<(Storage, Shape)> {
         let routine = if self.map.inverse {
             Routine::Solve { info: self.info.is_some() }
         } else {
             Routine::Product
         };
         let call = Call { op: self.op, routine, shapes: &self.shapes, adjoint: self.map.adjoint };
-        let filled = call.with_bands(&self.bands, vector)?;
+        let filled = with_views(self.bands.each_ref(), |[lower, diag, upper]| {
+            call.run([lower, diag, upper, vector, vector])
+        })?;
         if let (Some(cell), Some(info)) = (&self.info, filled.info) {
-            cell.get_or_init(|| info.into_tensor(&self.shapes.batch()));
+            cell.get_or_init(|| tensor(info, &self.shapes.batch()[..]));
         }
         Ok((filled.first, self.shapes.result().into()))
     }
@@ -64,9 +67,10 @@ impl MapOp {
         let (shapes, [lower, diag, upper]) = (self.shapes.with_full_input(), &self.bands);
         let routine = Routine::SolveBackward { bands: self.wanted() };
         let call = Call { op: self.op, routine, shapes: &shapes, adjoint: true };
-        let (b, [lower, diag, upper]) =
-            call.on_tensors([lower, diag, upper, grad, solution], shapes.result())?;
-        Ok([lower, diag, upper, Some(b)])
+        let filled = with_views([lower, diag, upper, grad, solution], |views| call.run(views))?;
+        let [lower, diag, upper] = filled.more;
+        Ok([lower, diag, upper, Some(filled.first)]
+            .map(|full| full.map(|full| tensor(full, shapes.result()))))
     }
 
     /// The gradients by the rule, which can be differentiated again.
@@ -99,26 +103,7 @@ impl CustomOp2 for MapOp {
         self.op
     }
 
-    fn cpu_fwd(
-        &self,
-        _: &CpuStorage,
-        _: &Layout,
-        vector: &CpuStorage,
-        layout: &Layout,
-    ) -> Result<(CpuStorage, Shape)> {
-        self.forward((vector, layout))
-    }
-
-    #[cfg(feature = "cuda")]
-    fn cuda_fwd(
-        &self,
-        _: &candle_core::CudaStorage,
-        _: &Layout,
-        vector: &candle_core::CudaStorage,
-        layout: &Layout,
-    ) -> Result<(candle_core::CudaStorage, Shape)> {
-        self.forward((vector, layout))
-    }
+    forward_on_every_device!(token token_layout, vector layout);
 
     fn bwd(
         &self,

@@ -66,6 +66,8 @@ pub struct Problem {
     pub count: usize,
     /// How many consecutive systems share each row of the output: 1 along the last dim.
     pub neighbours: usize,
+    /// How many consecutive systems have one matrix, going by the shapes and not the strides.
+    pub sharing: usize,
     /// The algorithm of a solve.
     pub method: Method,
     /// Whether the corner entries wrap around.

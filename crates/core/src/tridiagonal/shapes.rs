@@ -181,6 +181,7 @@ impl Shapes {
         };
         let [lower, diag, upper, input] = Role::ALL
             .map(|role| lines(&self.aligned(role), &self.align(strides[role as usize], 0)));
+        let bands = Role::BANDS.map(|role| self.batch_part(&self.aligned(role)));
         let mut dense = Dims::from_elem(1, self.result.len());
         for dim in (1..dense.len()).rev() {
             dense[dim - 1] = dense[dim] * self.result[dim];
@@ -189,6 +190,11 @@ impl Shapes {
             rows,
             count: batch.iter().product(),
             neighbours: batch[self.axis..].iter().product(),
+            sharing: (0..batch.len())
+                .rev()
+                .take_while(|&dim| bands.iter().all(|band| band[dim] == 1))
+                .map(|dim| batch[dim])
+                .product(),
             method: self.options.method,
             periodic: self.options.periodic,
             complex: self.options.complex,

@@ -9,30 +9,11 @@ use batchlin_core::{Element, Real, Result, require_len};
 use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
-use crate::allocate;
 use crate::memory::Shared;
 use crate::simd::{self, Float};
+use crate::{Stored, allocate};
 
 const GTSV: &str = "gtsv_interleaved";
-
-/// A type that operands are stored in.
-///
-/// # Safety
-/// `ELEMENT` names the type.
-pub unsafe trait Stored: Copy {
-    /// Which one it is.
-    const ELEMENT: Element;
-}
-
-macro_rules! stored {
-    ($($type:ty: $element:ident),*) => {$(
-        // SAFETY: the pairs below match.
-        unsafe impl Stored for $type {
-            const ELEMENT: Element = Element::$element;
-        }
-    )*};
-}
-stored!(half::f16: F16, half::bf16: BF16, f32: F32, f64: F64);
 
 /// The buffers that a [`Routine`] has filled, and info if it reports that.
 pub type Results<E> = ([Option<Vec<E>>; 4], Option<Vec<u32>>);
@@ -119,13 +100,13 @@ fn execute(op: &'static str, job: &Job, element: Element) -> Result<()> {
 /// ```
 /// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
 /// let systems = batchlin::Interleaved::new(64, 1000);
-/// let workspace = vec![0f32; batchlin::cpu::gtsv_interleaved_workspace::<f32>(&systems)?];
+/// let workspace = vec![0f32; batchlin::cpu::gtsv_interleaved_workspace_len::<f32>(&systems)?];
 /// # Ok::<(), batchlin_core::Error>(())
 /// ```
 ///
 /// # Errors
 /// If the batch stride is less than the batch count, or the batch is too large to address.
-pub fn gtsv_interleaved_workspace<T: Real>(systems: &Interleaved) -> Result<usize> {
+pub fn gtsv_interleaved_workspace_len<T: Real>(systems: &Interleaved) -> Result<usize> {
     Ok(workspace_len(&systems.problem(GTSV)?, T::ELEMENT))
 }
 
@@ -147,13 +128,13 @@ fn workspace_len(problem: &Problem, element: Element) -> usize {
 /// ```
 /// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
 /// use batchlin::Interleaved;
-/// use batchlin::cpu::{gtsv_interleaved, gtsv_interleaved_workspace};
+/// use batchlin::cpu::{gtsv_interleaved, gtsv_interleaved_workspace_len};
 ///
 /// // Two systems of two rows: [[2, 1], [1, 3]], and [[0, 1], [1, 0]], which needs a row swap.
 /// let systems = Interleaved::new(2, 2);
 /// let (lower, diag, upper) = ([0., 0., 1., 1.], [2., 0., 3., 0.], [1., 1., 0., 0.]);
 /// let mut b = [4., 3., 7., 4.];
-/// let mut workspace = vec![0f64; gtsv_interleaved_workspace::<f64>(&systems)?];
+/// let mut workspace = vec![0f64; gtsv_interleaved_workspace_len::<f64>(&systems)?];
 /// gtsv_interleaved(&systems, [&lower, &diag, &upper], &mut b, None, &mut workspace)?;
 /// assert_eq!(b, [1., 4., 2., 3.]);
 /// # Ok::<(), batchlin_core::Error>(())

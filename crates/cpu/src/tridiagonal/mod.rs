@@ -13,9 +13,9 @@ mod segment;
 mod strip;
 mod sweep;
 
-pub use buffers::{Results, Stored, run};
+pub use buffers::{Results, run};
 
 /// What the facade re-exports.
 pub mod api {
-    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace};
+    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace_len};
 }

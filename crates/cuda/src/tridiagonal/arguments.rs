@@ -45,6 +45,8 @@ pub(super) enum Phase {
 pub(super) struct Tiling {
     pub leaf_records: u64,
     pub tile_records: u64,
+    pub families: u64,
+    pub sharing: u64,
     pub leaves: u32,
     pub tiles: u32,
     pub groups: u32,
@@ -52,7 +54,7 @@ pub(super) struct Tiling {
     pub log_systems: u32,
     pub phase: Phase,
     pub inverse: u32,
-    pub lookahead: u32,
+    pub unused: u32,
 }
 
 /// A kernel's one parameter: the problem, and what else it needs.

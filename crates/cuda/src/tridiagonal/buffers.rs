@@ -106,13 +106,13 @@ pub fn run(
 /// ```
 /// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cuda::tridiagonal::api as cuda; }
 /// let systems = batchlin::Interleaved::new(64, 1000);
-/// assert_eq!(batchlin::cuda::gtsv_interleaved_workspace::<f32>(&systems)?, 0);
+/// assert_eq!(batchlin::cuda::gtsv_interleaved_workspace_len::<f32>(&systems)?, 0);
 /// # Ok::<(), batchlin_core::Error>(())
 /// ```
 ///
 /// # Errors
 /// If the batch stride is less than the batch count, or the batch is too large to address.
-pub fn gtsv_interleaved_workspace<T: Real>(systems: &Interleaved) -> Result<usize> {
+pub fn gtsv_interleaved_workspace_len<T: Real>(systems: &Interleaved) -> Result<usize> {
     Ok(workspace_len(Routine::Solve { info: false }, &systems.problem(GTSV)?, T::ELEMENT))
 }
 
@@ -127,7 +127,7 @@ pub fn gtsv_interleaved_workspace<T: Real>(systems: &Interleaved) -> Result<usiz
 /// # mod batchlin { pub use batchlin_core::tridiagonal::api::*;
 /// #     pub mod cuda { pub use batchlin_cuda::{cudarc, tridiagonal::api::*}; } }
 /// use batchlin::Interleaved;
-/// use batchlin::cuda::{cudarc, gtsv_interleaved, gtsv_interleaved_workspace};
+/// use batchlin::cuda::{cudarc, gtsv_interleaved, gtsv_interleaved_workspace_len};
 ///
 /// let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
 /// // Two systems of two rows: [[2, 1], [1, 3]], and [[0, 1], [1, 0]], which needs a row swap.
@@ -137,7 +137,7 @@ pub fn gtsv_interleaved_workspace<T: Real>(systems: &Interleaved) -> Result<usiz
 /// let upper = stream.clone_htod(&[1f32, 1., 0., 0.])?;
 /// let mut b = stream.clone_htod(&[4f32, 3., 7., 4.])?;
 /// let mut info = stream.alloc_zeros::<u32>(2)?;
-/// let mut workspace = stream.alloc_zeros(gtsv_interleaved_workspace::<f32>(&systems)?)?;
+/// let mut workspace = stream.alloc_zeros(gtsv_interleaved_workspace_len::<f32>(&systems)?)?;
 /// let (bands, info) = ([&lower, &diag, &upper], Some(&mut info.as_view_mut()));
 /// gtsv_interleaved(&stream, &systems, bands, &mut b, info, &mut workspace)?;
 /// assert_eq!(stream.clone_dtoh(&b)?, [1., 4., 2., 3.]);

@@ -36,13 +36,25 @@ impl Launches<'_> {
         routines.iter().position(|&routine| routine == self.routine)
     }
 
+    /// The plan of a solve on a GPU of this compute capability.
+    fn plan(&self, arch: u32) -> Plan {
+        Plan::new(
+            self.problem,
+            self.element,
+            matches!(self.routine, Routine::Solve { .. }),
+            arch >= 90,
+        )
+    }
+
     fn level_variant(&self, plan: &Plan, level: usize) -> Variant {
         let threads = plan.levels[level].capacity();
         let gradient = level == 0 && matches!(self.routine, Routine::SolveBackward { .. });
         self.variant(if level == 0 { &SOLVE } else { &SEGMENTS })
             .with("METHOD", self.problem.method as i64)
             .with("GRADIENT", gradient)
-            .with("PREFETCH", level == 0 && plan.prefetches)
+            .with("SIDES", plan.sides)
+            .with("CLUSTER", plan.levels[level].cluster)
+            .with("SLOTS", plan.levels[level].slots())
             .with("ROWS", plan.rows)
             .with("THREADS", threads)
             .with("BLOCKS", (plan.resident / threads).max(1))
@@ -54,7 +66,7 @@ impl Launches<'_> {
             Some(0) => 0,
             // A minor is an exponent, and a value for each order.
             Some(order) => (self.problem.rows * self.problem.count).saturating_mul(8 * (1 + order)),
-            None => Plan::new(self.problem, self.element).workspace_bytes(self.problem.count),
+            None => self.plan(0).workspace_bytes(),
         }
     }
 
@@ -75,7 +87,7 @@ impl Launches<'_> {
                 (self.variant(&PRODUCT), rows * count, ENTRY_THREADS, neighbours as u64)
             }
             None => {
-                let plan = Plan::new(self.problem, self.element);
+                let plan = self.plan(Limits::of(stream.context())?.arch);
                 // SAFETY: the caller vouches for the buffers.
                 return unsafe { self.solve_from(0, &plan, stream, buffers, [0, workspace]) };
             }
@@ -102,25 +114,19 @@ impl Launches<'_> {
             let expected = format!("at most {} rows", u32::MAX as usize * plan.rows);
             return Err(Error::argument("tridiagonal solve", "b", expected, self.problem.rows));
         };
-        let groups = self.problem.count.div_ceil(level.width);
+        let groups = plan.families.div_ceil(level.width);
         let grid = Grid {
             blocks: groups * level.tiles(),
             threads: level.threads(),
             shared: plan.shared_bytes(level),
-        };
-        let lookahead = match index {
-            0 if plan.prefetches => (Limits::of(stream.context())?.multiprocessors
-                * level.width
-                * super::plan::tune("AHEAD", 4)
-                / 4)
-            .next_multiple_of(4 * level.width) as u32,
-            _ => 0,
         };
         let pass = |phase| {
             // `launch` refuses a grid whose sides do not fit.
             let tiling = Tiling {
                 leaf_records,
                 tile_records,
+                families: plan.families as u64,
+                sharing: self.problem.sharing as u64,
                 leaves,
                 tiles: level.tiles() as u32,
                 groups: groups as u32,
@@ -128,14 +134,14 @@ impl Launches<'_> {
                 log_systems: level.width.ilog2(),
                 phase,
                 inverse: (1u32 << 20).div_ceil(level.depth as u32),
-                lookahead,
+                unused: 0,
             };
             // SAFETY: these are the kernel's arguments; the caller vouches for the buffers.
             unsafe { launch(stream, &variant, grid, &Arguments(buffers, tiling)) }
         };
         let Some(above) = plan.levels.get(index + 1) else { return pass(Phase::Whole) };
         pass(Phase::Reduce)?;
-        let rest = tile_records + plan.record_bytes(above, self.problem.count) as u64;
+        let rest = tile_records + plan.record_bytes(above) as u64;
         // SAFETY: the workspace holds the records of each level after those of the one before.
         unsafe { self.solve_from(index + 1, plan, stream, buffers, [tile_records, rest]) }?;
         pass(Phase::Finish)
@@ -149,27 +155,40 @@ mod tests {
 
     use super::*;
 
+    fn variations(rows: usize, count: usize) -> impl Iterator<Item = Problem> {
+        let real = Interleaved::new(rows, count);
+        [real, real.complex()].into_iter().flat_map(move |systems| {
+            [(count, 1), (count, count), (1, 1), (1, count)].map(|(neighbours, sharing)| {
+                let mut problem = systems.problem("test").unwrap();
+                (problem.neighbours, problem.sharing) = (neighbours, sharing);
+                problem
+            })
+        })
+    }
+
     #[test]
     fn blocks_fit_every_device_and_the_workspace_is_smaller_than_a_band() {
-        for element in [Element::F16, Element::F32, Element::F64] {
-            for rows in (1..5000).chain([1 << 20, (1 << 33) + 1]) {
-                for count in [1, 2, 7, 1000] {
-                    let real = Interleaved::new(rows, count);
-                    for problem in
-                        [real, real.complex()].map(|systems| systems.problem("test").unwrap())
-                    {
-                        let plan = Plan::new(&problem, element);
-                        assert!(
-                            plan.workspace_bytes(count) < rows * count * plan.number_bytes,
-                            "{plan:?}"
-                        );
-                        for level in &plan.levels {
-                            assert!(level.threads() <= plan.resident, "{plan:?}");
-                            assert!(
-                                plan.shared_bytes(level) <= Limits::TESTED[0].shared_per_block,
-                                "{plan:?}"
-                            );
-                        }
+        let lengths = (1..3000).chain((3000..70_000).step_by(61)).chain([1 << 20, (1 << 33) + 1]);
+        let problems =
+            lengths.flat_map(|rows| [1, 2, 7, 1000].map(|count| variations(rows, count))).flatten();
+        for problem in problems {
+            for element in [Element::F16, Element::F32, Element::F64] {
+                let launches = Launches {
+                    routine: Routine::Solve { info: false },
+                    problem: &problem,
+                    element,
+                };
+                for limits in Limits::TESTED {
+                    let plan = launches.plan(limits.arch);
+                    assert!(plan.workspace_bytes() <= launches.workspace_bytes(), "{plan:?}");
+                    assert!(
+                        plan.workspace_bytes() < problem.rows * problem.count * plan.number_bytes,
+                        "{plan:?}"
+                    );
+                    for level in &plan.levels {
+                        assert!(level.threads() <= plan.resident, "{plan:?}");
+                        assert!(plan.shared_bytes(level) <= limits.shared_per_block, "{plan:?}");
+                        assert!(level.cluster <= level.leaves, "{plan:?}");
                     }
                 }
             }
@@ -179,34 +198,34 @@ mod tests {
     #[test]
     #[ignore = "needs NVRTC"]
     fn nvrtc_compiles_every_kernel() {
-        let long = Interleaved::new(1 << 20, 4);
+        let systems = Interleaved::new(1024, 1024);
         let cases = [
-            (Element::F32, long, Routine::Solve { info: true }),
-            (Element::F64, long.method(Method::Qr).complex(), Routine::Solve { info: false }),
+            (Element::F32, systems, 1024, Routine::Solve { info: true }),
+            (Element::F64, systems.method(Method::Qr).complex(), 1, Routine::Solve { info: false }),
             (
                 Element::F16,
-                long.method(Method::Thomas),
+                systems.method(Method::Thomas),
+                1,
                 Routine::SolveBackward { bands: [true; 3] },
             ),
         ];
-        for (element, systems, routine) in cases {
-            let problem = systems.problem("test").unwrap();
-            let (launches, plan) =
-                (Launches { routine, problem: &problem, element }, Plan::new(&problem, element));
-            let mut variants = vec![
-                launches.level_variant(&plan, 0),
-                launches.level_variant(&plan, 1),
-                launches.variant(&PRODUCT),
-            ];
+        for ((element, systems, sharing, routine), limits) in
+            cases.into_iter().flat_map(|case| Limits::TESTED.map(|limits| (case, limits)))
+        {
+            let mut problem = systems.problem("test").unwrap();
+            problem.sharing = sharing;
+            let launches = Launches { routine, problem: &problem, element };
+            let plan = launches.plan(limits.arch);
+            let mut variants: Vec<_> =
+                (0..plan.levels.len()).map(|level| launches.level_variant(&plan, level)).collect();
+            variants.push(launches.variant(&PRODUCT));
             if !problem.complex {
                 variants.extend(
                     (0..3).map(|order| launches.variant(&DETERMINANT).with("ORDER", order)),
                 );
             }
             for variant in variants {
-                for limits in Limits::TESTED {
-                    assert!(!variant.compile(limits.arch).unwrap().is_empty());
-                }
+                assert!(!variant.compile(limits.arch).unwrap().is_empty());
             }
         }
     }

@@ -9,5 +9,5 @@ pub use buffers::{Buffers, run, workspace_len};
 
 /// What the facade re-exports.
 pub mod api {
-    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace};
+    pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace_len};
 }

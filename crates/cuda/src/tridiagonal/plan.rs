@@ -1,17 +1,17 @@
-//! The table of regimes: how a solve is cut into tiles. It depends on the shape and the type alone.
+//! The table of regimes: how a solve is cut into tiles. It depends on the shapes, the type and the GPU.
 
 use batchlin_core::Element;
 use batchlin_core::tridiagonal::Problem;
 use smallvec::SmallVec;
 
-/// The numbers that describe a tile to the level above, or a run of rows within a block.
-pub(super) const RECORD: usize = 11;
-/// The threads of a block that merges segments.
-const SEGMENT_THREADS: usize = 256;
-/// Memory is read in sectors of this many bytes.
+/// Memory is read in sectors of this many bytes, and a cache line has four.
 const SECTOR: usize = 32;
+/// The most blocks that every GPU with clusters takes in one.
+const LARGEST_CLUSTER: usize = 8;
+/// With fewer entries than this, threads are better spent on separate right sides than shared.
+const WORTH_SHARING: usize = 1 << 18;
 
-pub fn tune(name: &str, default: usize) -> usize {
+fn tune(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
 }
 
@@ -29,35 +29,46 @@ pub(super) struct Level {
     pub depth: usize,
     /// The systems in a tile, a power of two.
     pub width: usize,
+    /// The blocks that solve a system's tiles together.
+    pub cluster: usize,
 }
 
-/// The sizes that a level is chosen from.
-struct Blocks {
-    /// The fewest systems side by side that read memory well, and the best number.
-    narrow: usize,
-    wide: usize,
-    /// The most threads of a block if systems are short.
-    small: usize,
-    /// The most threads that a block may have so that it holds whole systems.
-    largest: usize,
-    /// The threads of a block that cannot.
-    partial: usize,
+/// A way to hold whole systems on chip: at least `width` side by side, in up to `cluster` blocks of
+/// up to `threads`.
+#[derive(Clone, Copy)]
+struct Regime {
+    width: usize,
+    threads: usize,
+    cluster: usize,
+}
+
+impl Regime {
+    fn level(self, leaves: usize, count: usize) -> Option<Level> {
+        let all = count.next_power_of_two();
+        let width = self.width.min(all);
+        let cluster = leaves.div_ceil(self.threads / width).next_power_of_two();
+        let filling =
+            if cluster == 1 { all.min(1 << (self.threads / leaves).max(1).ilog2()) } else { width };
+        (cluster <= self.cluster).then(|| Level {
+            leaves,
+            depth: leaves.div_ceil(cluster),
+            width: filling,
+            cluster,
+        })
+    }
 }
 
 impl Level {
-    fn new(leaves: usize, count: usize, blocks: &Blocks) -> Self {
-        let all = count.next_power_of_two();
-        let (narrow, wide) = (blocks.narrow.min(all), blocks.wide.min(all));
-        if leaves * narrow > blocks.largest {
-            return Self { leaves, depth: blocks.partial / wide, width: wide };
-        }
-        let fitting = |threads: usize| 1 << (threads / leaves).max(1).ilog2();
-        let width = all.min(fitting(blocks.small)).max(wide.min(fitting(blocks.largest)));
-        Self { leaves, depth: leaves, width }
+    /// The first of `regimes` that fits, or else tiles of `partial`'s size, which need a level above.
+    fn new(leaves: usize, count: usize, regimes: &[Regime], partial: Regime) -> Self {
+        regimes.iter().find_map(|regime| regime.level(leaves, count)).unwrap_or_else(|| {
+            let width = partial.width.min(count.next_power_of_two());
+            Self { leaves, depth: partial.threads / width, width, cluster: 1 }
+        })
     }
 
     pub fn tiles(&self) -> usize {
-        self.leaves.div_ceil(self.depth)
+        if self.cluster > 1 { self.cluster } else { self.leaves.div_ceil(self.depth) }
     }
 
     pub fn threads(&self) -> usize {
@@ -68,78 +79,106 @@ impl Level {
     pub fn capacity(&self) -> usize {
         self.threads().next_power_of_two().max(128)
     }
+
+    /// The slots in shared memory: for each thread, for the tiles of a cluster, and one spare in 32.
+    pub fn slots(&self) -> usize {
+        let used = self.capacity() + if self.cluster > 1 { self.cluster * self.width } else { 0 };
+        used + used / 32
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Plan {
     /// The rows that a thread holds.
     pub rows: usize,
+    /// The right sides that it solves with them.
+    pub sides: usize,
+    /// The eliminations: one for each `sides` systems that share a matrix.
+    pub families: usize,
     /// The threads that a multiprocessor should hold, which limits their registers.
     pub resident: usize,
     /// The size of a real or complex number in arithmetic.
     pub number_bytes: usize,
-    /// Whether blocks are narrower than a cache line, and so fetch whole lines for later ones.
-    pub prefetches: bool,
-    /// From the rows up to the first level whose tiles hold whole systems.
+    /// From the rows up to the first level that holds whole systems.
     pub levels: SmallVec<[Level; 4]>,
 }
 
 impl Plan {
-    /// The plan for a problem that is not empty.
-    pub fn new(problem: &Problem, element: Element) -> Self {
+    /// The plan for a problem that is not empty. It needs no more workspace with `clusters` than without.
+    pub fn new(problem: &Problem, element: Element, may_share: bool, clusters: bool) -> Self {
         let number_bytes = element.compute().bytes() * problem.parts();
-        let (interleaved, sector) = (is_interleaved(problem), SECTOR / number_bytes);
-        // Registers hold 64 words of a chunk with 512 threads, or 32 words with twice as many.
-        let rows = match number_bytes {
-            4 if interleaved && problem.rows > 512 => 16,
-            _ if problem.rows <= 4 && element.bytes() > 2 => 4,
-            4 | 8 => 8,
-            _ => 4,
-        };
-        let rows = tune("ROWS", rows);
-        let resident = if number_bytes == 4 && rows <= 8 { 1024 } else { 512 };
-        let largest = tune("LARGEST", if number_bytes == 16 { 256 } else { 512 });
-        let chunks = match interleaved {
-            true => Blocks {
-                narrow: sector,
-                wide: 4 * sector,
-                small: tune("SMALL", 256),
-                largest,
-                partial: tune("PARTIAL", 256),
-            },
-            false => Blocks {
-                narrow: 1,
-                wide: 1,
-                small: tune("SMALL", 192),
-                largest,
-                partial: tune("PARTIAL", 128),
-            },
-        };
-        let (narrow, threads) = (chunks.narrow, SEGMENT_THREADS);
-        let segments =
-            Blocks { narrow, wide: narrow, small: threads, largest: threads, partial: threads };
+        let (m, interleaved) = (problem.rows, is_interleaved(problem));
+        let sector = if interleaved { SECTOR / number_bytes } else { 1 };
 
-        let mut level = Level::new(problem.rows.div_ceil(rows), problem.count, &chunks);
+        let sides = tune("SIDES", if number_bytes == 4 { 4 } else { 2 });
+        let shares =
+            may_share && m * problem.count >= WORTH_SHARING && problem.sharing >= sides * sector;
+        let sides = if shares { sides } else { 1 };
+        let families = problem.count / problem.sharing * problem.sharing.div_ceil(sides);
+        // A chunk is at most 64 words, and whole packets of 16 bytes.
+        let rows = tune(
+            "ROWS",
+            match number_bytes {
+                _ if m <= 4 && element.bytes() > 2 => 4,
+                4 if m >= 16 && !shares && (interleaved || m.is_multiple_of(4)) => 16,
+                4 | 8 => 8,
+                _ => 4,
+            },
+        );
+        let resident = if number_bytes == 4 && rows <= 8 && !shares { 1024 } else { 512 };
+
+        let largest = if number_bytes == 16 { 256 } else { 512 };
+        let cluster = if clusters && !shares { tune("CLUSTER", LARGEST_CLUSTER) } else { 1 };
+        let regime =
+            |sectors, threads, cluster| Regime { width: sectors * sector, threads, cluster };
+        let (regimes, partial): (&[_], _) = match interleaved {
+            true => (
+                &[
+                    regime(4, 256, 1),
+                    regime(4, tune("T1", largest), 1),
+                    regime(2, tune("T2", largest), 1),
+                    regime(4, tune("T3", 256), cluster),
+                    regime(2, tune("T4", 256), cluster),
+                    regime(2, tune("T5", largest), cluster),
+                ],
+                regime(4, 256, 1),
+            ),
+            false => (
+                &[
+                    regime(1, 192, 1),
+                    regime(1, 256, 1),
+                    regime(1, tune("T1", 256), cluster),
+                    regime(1, largest, 1),
+                ],
+                regime(1, 128, 1),
+            ),
+        };
+        let mut level = Level::new(m.div_ceil(rows), families, regimes, partial);
         let mut levels = SmallVec::from_elem(level, 1);
-        while level.tiles() > 1 {
-            level = Level::new(level.tiles(), problem.count, &segments);
+        while level.tiles() > level.cluster {
+            let segments = regime(1, 256, 1);
+            level = Level::new(level.tiles(), families, &[segments], segments);
             levels.push(level);
         }
-        let prefetches = interleaved && levels.len() == 1 && level.width < tune("PF", 4) * sector;
-        Self { rows, resident, number_bytes, prefetches, levels }
+        Self { rows, sides, families, resident, number_bytes, levels }
+    }
+
+    /// The bytes that describe a tile to the level above, or a run of rows within a block.
+    fn record_size(&self) -> usize {
+        (9 + 2 * self.sides) * self.number_bytes
     }
 
     /// The bytes of records for the leaves of a level above the first.
-    pub fn record_bytes(&self, level: &Level, count: usize) -> usize {
-        level.leaves * count * RECORD * self.number_bytes
+    pub fn record_bytes(&self, level: &Level) -> usize {
+        level.leaves * self.families * self.record_size()
     }
 
-    pub fn workspace_bytes(&self, count: usize) -> usize {
-        self.levels[1..].iter().map(|level| self.record_bytes(level, count)).sum()
+    pub fn workspace_bytes(&self) -> usize {
+        self.levels[1..].iter().map(|level| self.record_bytes(level)).sum()
     }
 
     /// The shared memory of a block: a record and its findings for each slot.
     pub fn shared_bytes(&self, level: &Level) -> usize {
-        (level.capacity() + level.capacity() / 32) * (RECORD * self.number_bytes + 4)
+        level.slots() * (self.record_size() + 4)
     }
 }
