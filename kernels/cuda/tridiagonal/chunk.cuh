@@ -54,10 +54,11 @@ struct Chunk {
   Number lower[ROWS], diag[ROWS], upper[ROWS], rhs[SIDES][ROWS];
   int count;
 
-  DEVICE void load(const Problem& p, const Family& family, Span span) {
+  // Without `fast` it takes the way that always works, which is less to compile.
+  DEVICE void load(const Problem& p, const Family& family, Span span, bool fast) {
     const u64 system = family.first;
     count = span.count;
-    const bool opens = span.opens, closes = span.closes, full = count == ROWS;
+    const bool opens = span.opens, closes = span.closes, full = fast && count == ROWS;
     const Stored *lowers = p.lower.system(system), *uppers = p.upper.system(system);
     load_rows(p.lower, lowers + span.start * p.lower.row, opens, count,
               full && (!opens || p.lower.has_corner_slot), lower);

@@ -116,7 +116,7 @@ extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, BLOCKS)
   const Tile tile(arguments);
   bool pending = tile.has_leaf();
   Chunk chunk;
-  if (pending) chunk.load(tile.problem, tile.family(), tile.span());
+  if (pending) chunk.load(tile.problem, tile.family(), tile.span(), true);
   const bool hopeless = METHOD == AUTO && pending && Quick::is_hopeless(chunk);
   // Either barrier shows that all blocks of the cluster have started.
   if (METHOD != AUTO) sync_cluster();
@@ -124,7 +124,7 @@ extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, BLOCKS)
     if (!solve_tile<Quick, true>(tile, chunk, hopeless ? UNSAFE : 0, pending)) return;
     const Tile again(arguments);
     chunk = {};
-    if (pending) chunk.load(again.problem, again.family(), again.span());
+    if (pending) chunk.load(again.problem, again.family(), again.span(), false);
     sync_cluster();
   }
   solve_tile<Careful, false>(Tile(arguments), chunk, 0, pending);
