@@ -58,7 +58,12 @@ fn conduction(log_conductivity: &Tensor, dim: D, time: f64) -> Result<Tridiagona
 
 /// The temperatures after each step, as `(step, experiment, y, x)`, by Peaceman and Rachford's scheme.
 fn simulate(log_conductivity: &Tensor, start: &Tensor) -> Result<Tensor> {
-    let halves = |dim, other| Ok::<_, anyhow::Error>((conduction(log_conductivity, dim, -HALF_STEP)?, conduction(log_conductivity, other, HALF_STEP)?));
+    let halves = |dim, other| {
+        Ok::<_, anyhow::Error>((
+            conduction(log_conductivity, dim, -HALF_STEP)?,
+            conduction(log_conductivity, other, HALF_STEP)?,
+        ))
+    };
     let sweeps = [halves(D::Minus1, D::Minus2)?, halves(D::Minus2, D::Minus1)?];
     let (mut temperatures, mut history) = (start.clone(), Vec::new());
     for _ in 0..TIME_STEPS {
@@ -74,7 +79,8 @@ fn simulate(log_conductivity: &Tensor, start: &Tensor) -> Result<Tensor> {
 fn recover(start: &Tensor, observed: &Tensor) -> Result<Tensor> {
     let estimate = Var::zeros((CELLS, CELLS), DType::F32, start.device())?;
     let (mut mean, mut square) = (estimate.zeros_like()?, estimate.zeros_like()?);
-    let progress = ProgressBar::new(ITERATIONS as u64).with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}")?);
+    let progress = ProgressBar::new(ITERATIONS as u64)
+        .with_style(ProgressStyle::with_template("{bar:40} {pos}/{len} {msg}")?);
     for iteration in 1..=ITERATIONS {
         let misfit = (simulate(&estimate, start)? - observed)?.sqr()?.sum_all()?;
         let gradient = misfit.backward()?.remove(&estimate).context("no gradient")?.detach();
@@ -99,13 +105,18 @@ fn plot(fields: [(&str, &Tensor); 2]) -> Result<PathBuf> {
     let path = support::plot_path("heat")?;
     let page = SVGBackend::new(&path, (1000, 560)).into_drawing_area();
     page.fill(&WHITE)?;
-    let below = page.titled("Conductivity, from 1/e (blue) through 1 (white) to e (red)", ("sans-serif", 20))?;
+    let below = page
+        .titled("Conductivity, from 1/e (blue) through 1 (white) to e (red)", ("sans-serif", 20))?;
     for (area, (name, log_conductivity)) in below.split_evenly((1, 2)).iter().zip(fields) {
-        let mut chart = ChartBuilder::on(area).caption(name, ("sans-serif", 18)).margin(12).build_cartesian_2d(0..CELLS, 0..CELLS)?;
+        let mut chart = ChartBuilder::on(area)
+            .caption(name, ("sans-serif", 18))
+            .margin(12)
+            .build_cartesian_2d(0..CELLS, 0..CELLS)?;
         let values = log_conductivity.flatten_all()?.to_vec1::<f32>()?;
         chart.draw_series(values.iter().enumerate().map(|(cell, value)| {
             let (x, y, pale) = (cell % CELLS, cell / CELLS, (255.0 * (1.0 - value.abs())) as u8);
-            let color = if *value > 0.0 { RGBColor(255, pale, pale) } else { RGBColor(pale, pale, 255) };
+            let color =
+                if *value > 0.0 { RGBColor(255, pale, pale) } else { RGBColor(pale, pale, 255) };
             Rectangle::new([(x, y), (x + 1, y + 1)], color.filled())
         }))?;
     }
@@ -116,7 +127,9 @@ fn plot(fields: [(&str, &Tensor); 2]) -> Result<PathBuf> {
 fn main() -> Result<()> {
     let device = support::device(Options::parse().cpu)?;
     let truth = field(true_log_conductivity, &device)?;
-    let wave = |&(across, down): &(f32, f32)| field(|x, y| (PI * across * x).cos() * (PI * down * y).cos(), &device);
+    let wave = |&(across, down): &(f32, f32)| {
+        field(|x, y| (PI * across * x).cos() * (PI * down * y).cos(), &device)
+    };
     let start = Tensor::stack(&WAVES.iter().map(wave).collect::<Result<Vec<_>>>()?, 0)?;
 
     let recovered = recover(&start, &simulate(&truth, &start)?)?;

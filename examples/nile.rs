@@ -31,9 +31,15 @@ struct Options {
 
 /// `(year, volume)`, in order of time.
 fn read_series(options: &Options) -> Result<Vec<(f64, f64)>> {
-    let rows = table::read(options.data.as_deref(), include_str!("data/nile.csv"), &["year", "volume"])?;
-    let mut series = rows.iter().map(|row| Ok((row.number(0)?, row.number(1)?))).collect::<Result<Vec<_>>>()?;
-    ensure!(series.len() >= 3, "expected at least 3 rows with a year and a volume, got {}", series.len());
+    let rows =
+        table::read(options.data.as_deref(), include_str!("data/nile.csv"), &["year", "volume"])?;
+    let mut series =
+        rows.iter().map(|row| Ok((row.number(0)?, row.number(1)?))).collect::<Result<Vec<_>>>()?;
+    ensure!(
+        series.len() >= 3,
+        "expected at least 3 rows with a year and a volume, got {}",
+        series.len()
+    );
     series.sort_by(|a, b| a.0.total_cmp(&b.0));
     for pair in series.windows(2) {
         ensure!(pair[0].0 < pair[1].0, "the year {} comes twice", pair[0].0);
@@ -52,12 +58,21 @@ struct Differences {
 
 impl Differences {
     fn new(series: &[(f64, f64)], device: &candle_core::Device) -> Result<Self> {
-        let (gaps, changes): (Vec<f64>, Vec<f64>) = series.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)).unzip();
-        let scale = changes.iter().fold(0f64, |size, change| size.hypot(*change)) / (changes.len() as f64).sqrt();
+        let (gaps, changes): (Vec<f64>, Vec<f64>) =
+            series.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1)).unzip();
+        let scale = changes.iter().fold(0f64, |size, change| size.hypot(*change))
+            / (changes.len() as f64).sqrt();
         ensure!(scale > 0.0, "the volume never changes, so the likelihood has no maximum");
-        ensure!((scale * scale).is_normal(), "changes of about {scale:e} have a variance that f64 cannot hold");
+        ensure!(
+            (scale * scale).is_normal(),
+            "changes of about {scale:e} have a variance that f64 cannot hold"
+        );
         let shortest = gaps.iter().copied().fold(f64::INFINITY, f64::min);
-        Ok(Self { values: (Tensor::new(changes, device)? / scale)?, scale, steps: (Tensor::new(gaps, device)? / shortest)? })
+        Ok(Self {
+            values: (Tensor::new(changes, device)? / scale)?,
+            scale,
+            steps: (Tensor::new(gaps, device)? / shortest)?,
+        })
     }
 
     /// The parameters are the square roots of r and q, so that either variance may reach zero.
@@ -97,7 +112,10 @@ fn plot(series: &[(f64, f64)], noise: &[f64]) -> Result<PathBuf> {
         .margin(12)
         .x_label_area_size(40)
         .y_label_area_size(70)
-        .build_cartesian_2d(axis(series.iter().map(|point| point.0)), axis(series.iter().map(|point| point.1)))?;
+        .build_cartesian_2d(
+            axis(series.iter().map(|point| point.0)),
+            axis(series.iter().map(|point| point.1)),
+        )?;
     chart.configure_mesh().max_light_lines(0).x_desc("year").y_desc("volume").draw()?;
     chart.draw_series(series.iter().map(|&point| Circle::new(point, 3, BLUE.mix(0.5).filled())))?;
     let level = series.iter().zip(noise).map(|(&(year, volume), noise)| (year, volume - noise));
@@ -113,10 +131,20 @@ fn main() -> Result<()> {
     let data = Differences::new(&series, &device)?;
 
     let parameters = Var::new(&[0.5f64, 0.5], &device)?;
-    let loss = minimize(&parameters, 1e-9, |parameters| data.loss(parameters), |loss| format!("nll {:.4}", data.nll(loss)))?;
+    let loss = minimize(
+        &parameters,
+        1e-9,
+        |parameters| data.loss(parameters),
+        |loss| format!("nll {:.4}", data.nll(loss)),
+    )?;
 
     println!("plot: {}", plot(&series, &data.noise(&parameters)?)?.display());
-    let variance = |at| Ok::<_, anyhow::Error>(significant((parameters.get(at)?.to_scalar::<f64>()? * data.scale).powi(2), 6));
+    let variance = |at| {
+        Ok::<_, anyhow::Error>(significant(
+            (parameters.get(at)?.to_scalar::<f64>()? * data.scale).powi(2),
+            6,
+        ))
+    };
     println!("r={} q={} nll={:.4}", variance(0)?, variance(1)?, data.nll(loss));
     Ok(())
 }

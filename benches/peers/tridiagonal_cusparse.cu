@@ -5,11 +5,11 @@
 #include "serve.h"
 
 // Calls the routine of cuSPARSE for T.
-#define SPARSE(name, ...)                 \
-  if constexpr (sizeof(T) == 4) {         \
-    OK(cusparseS##name(__VA_ARGS__));     \
-  } else {                                \
-    OK(cusparseD##name(__VA_ARGS__));     \
+#define SPARSE(name, ...)             \
+  if constexpr (sizeof(T) == 4) {     \
+    OK(cusparseS##name(__VA_ARGS__)); \
+  } else {                            \
+    OK(cusparseD##name(__VA_ARGS__)); \
   }
 
 template <class T>
@@ -28,7 +28,8 @@ void time_case(cusparseHandle_t handle, const std::string& op, int m, int batch)
   if (op == "tri_last") {
     SPARSE(gtsv2StridedBatch_bufferSizeExt, handle, m, l, d, u, x, batch, m, &bytes)
     const DeviceArray<char> workspace(bytes);
-    report("strided", reset, [&] { SPARSE(gtsv2StridedBatch, handle, m, l, d, u, x, batch, m, workspace.data) });
+    report("strided", reset,
+           [&] { SPARSE(gtsv2StridedBatch, handle, m, l, d, u, x, batch, m, workspace.data) });
   } else if (op == "tri_interleaved" || pivoting) {
     const char* names[] = {"thomas", "lu", "qr"};
     // Our LU and QR meet their namesakes, and Auto the best of those that are stable on the input.
@@ -36,7 +37,9 @@ void time_case(cusparseHandle_t handle, const std::string& op, int m, int batch)
     for (int method = first; method <= last; method++) {
       SPARSE(gtsvInterleavedBatch_bufferSizeExt, handle, method, m, l, d, u, x, batch, &bytes)
       const DeviceArray<char> workspace(bytes);
-      report(names[method], reset, [&] { SPARSE(gtsvInterleavedBatch, handle, method, m, l, d, u, x, batch, workspace.data) });
+      report(names[method], reset, [&] {
+        SPARSE(gtsvInterleavedBatch, handle, method, m, l, d, u, x, batch, workspace.data)
+      });
     }
   }
 }
@@ -44,5 +47,7 @@ void time_case(cusparseHandle_t handle, const std::string& op, int m, int batch)
 int main() {
   cusparseHandle_t handle;
   OK(cusparseCreate(&handle));
-  serve([&](auto zero, const std::string& op, int m, int batch) { time_case<decltype(zero)>(handle, op, m, batch); });
+  serve([&](auto zero, const std::string& op, int m, int batch) {
+    time_case<decltype(zero)>(handle, op, m, batch);
+  });
 }

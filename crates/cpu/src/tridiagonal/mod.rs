@@ -12,6 +12,7 @@ mod prefetch;
 mod segment;
 mod strip;
 mod sweep;
+mod transfer;
 
 pub use buffers::{Results, run};
 

@@ -2,9 +2,10 @@
 
 use batchlin_core::Element;
 use batchlin_core::tridiagonal::{Lines, Problem, Routine};
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use crate::simd::Float;
+use crate::simd::{Float, MAX_LANES, Vector};
 
 /// A buffer that is long enough for its `lines`.
 #[derive(Clone, Copy)]
@@ -40,10 +41,83 @@ impl<'a> Operand<'a> {
         self.start.wrapping_add(offset.wrapping_mul(self.element.bytes()))
     }
 
+    /// The same operand, whose type the compiler knows if it is `NATIVE`.
+    #[inline(always)]
+    pub fn assuming<T: Float, const NATIVE: bool>(self) -> Self {
+        assert!(!NATIVE || self.element == T::ELEMENT);
+        Self { element: if NATIVE { T::ELEMENT } else { self.element }, ..self }
+    }
+
     /// The start of the buffer, if it holds `T`.
     #[inline(always)]
     pub fn native<T: Float>(&self) -> Option<*mut T> {
         (self.element == T::ELEMENT).then_some(self.start.cast())
+    }
+
+    /// `len` consecutive elements, at most a vector, and then zeros. `NATIVE` says whether they are
+    /// stored as they are computed, and not in a half type.
+    ///
+    /// # Safety
+    /// They are entries.
+    #[inline(always)]
+    pub unsafe fn load<V: Vector, const NATIVE: bool>(&self, offset: usize, len: usize) -> V {
+        let (from, mut vector) = (self.start.cast::<V::Lane>().wrapping_add(offset), V::zero());
+        // SAFETY: the caller vouches for the elements, and `new` for their type.
+        unsafe {
+            if NATIVE {
+                return if len == V::LANES {
+                    from.cast::<V>().read_unaligned()
+                } else {
+                    V::read_partial(from, len)
+                };
+            }
+            let (halves, wide) = (
+                self.start.cast::<u16>().add(offset),
+                bytemuck::cast_slice_mut(&mut vector.lanes_mut()[..len]),
+            );
+            match self.element {
+                Element::F16 => {
+                    std::slice::from_raw_parts(halves.cast::<f16>(), len).convert_to_f32_slice(wide)
+                }
+                _ => std::slice::from_raw_parts(halves.cast::<bf16>(), len)
+                    .convert_to_f32_slice(wide),
+            }
+        }
+        vector
+    }
+
+    /// Writes the first `len` lanes; see [`load`](Self::load).
+    ///
+    /// # Safety
+    /// They go to entries which no other thread uses.
+    #[inline(always)]
+    pub unsafe fn store<V: Vector, const NATIVE: bool>(
+        &self,
+        offset: usize,
+        len: usize,
+        vector: V,
+    ) {
+        #[inline(always)]
+        unsafe fn rounded<H: Copy + Default>(wide: &[f32], to: *mut H)
+        where
+            [H]: HalfFloatSliceExt,
+        {
+            let mut halves = [H::default(); MAX_LANES];
+            halves[..wide.len()].convert_from_f32_slice(wide);
+            // SAFETY: the caller vouches for the place.
+            unsafe { to.copy_from_nonoverlapping(halves.as_ptr(), wide.len()) };
+        }
+        let to = self.start.cast::<V::Lane>().wrapping_add(offset);
+        let wide = || bytemuck::cast_slice(&vector.lanes()[..len]);
+        // SAFETY: the caller vouches for the elements, and `new` for their type.
+        unsafe {
+            match self.element {
+                _ if NATIVE && len == V::LANES => to.cast::<V>().write_unaligned(vector),
+                _ if NATIVE => vector.write_partial(to, len),
+                Element::F16 => rounded(wide(), self.start.cast::<f16>().add(offset)),
+                _ => rounded(wide(), self.start.cast::<bf16>().add(offset)),
+            }
+        }
     }
 
     /// # Safety
@@ -54,9 +128,7 @@ impl<'a> Operand<'a> {
         unsafe {
             match self.element {
                 element if element == T::ELEMENT => *self.start.cast::<T>().add(offset),
-                Element::F16 => {
-                    T::of((*self.start.cast::<f16>().add(offset)).to_f32_const().into())
-                }
+                Element::F16 => T::of((*self.start.cast::<f16>().add(offset)).to_f32().into()),
                 Element::BF16 => T::of((*self.start.cast::<bf16>().add(offset)).to_f32().into()),
                 Element::F32 => T::of((*self.start.cast::<f32>().add(offset)).into()),
                 Element::F64 => T::of(*self.start.cast::<f64>().add(offset)),

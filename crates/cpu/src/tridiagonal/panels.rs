@@ -7,7 +7,8 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use super::number::{Findings, Number};
 use super::operand::{Job, Operand};
 use super::prefetch::Prefetch;
-use super::strip::{Place, Shape, Strip};
+use super::strip::Strip;
+use super::transfer::{Place, Shape};
 use crate::simd::Vector;
 
 /// A thread's workspace, handed out piece by piece.
@@ -142,7 +143,7 @@ impl<'a, N: Number> Panels<'a, N> {
         for (at, (operand, panel, vectors, corner)) in
             operands.into_iter().enumerate().take(3 + usize::from(rhs))
         {
-            let (lines, place) = (operand.lines, strip.at_row(operand, rows.start));
+            let (lines, place) = (operand.lines, Place::at_row(strip, operand, rows.start));
             if let (Some((start, stride)), None) = (place.in_place::<N::Real>(N::PARTS), corner) {
                 (found.starts[at], found.strides[at]) = (start.cast(), stride);
                 continue;
@@ -153,7 +154,7 @@ impl<'a, N: Number> Panels<'a, N> {
             unsafe {
                 match corner {
                     Some(0) if at == 0 && !lines.has_corner_slot => fill(
-                        &strip.at_row(operand, 1),
+                        &Place::at_row(strip, operand, 1),
                         rows.len() - 1,
                         vectors,
                         &mut panel[vectors..],
@@ -165,7 +166,7 @@ impl<'a, N: Number> Panels<'a, N> {
                 }
                 match corner.map(|row| &mut panel[row * vectors..][..vectors]) {
                     Some(entries) if job.problem.periodic => {
-                        fill(&strip.place(operand, lines.corner), 1, vectors, entries)
+                        fill(&Place::new(strip, operand, lines.corner), 1, vectors, entries)
                     }
                     Some(entries) => entries.fill(N::zero()),
                     None => {}
@@ -230,11 +231,11 @@ impl<'a, N: Number> Panels<'a, N> {
         let panel = &mut self.rhs[usize::from(opens) * vectors..];
         // SAFETY: these rows exist, since only a strip of whole systems reaches either end.
         unsafe {
-            fill(&self.strip.at_row(operand, first), end - first, vectors, panel);
+            fill(&Place::at_row(&self.strip, operand, first), end - first, vectors, panel);
             for (beyond, at, row) in [(opens, 0, problem.rows - 1), (closes, rows.len() + 1, 0)] {
                 let entries = &mut self.rhs[at * vectors..][..vectors];
                 if beyond && problem.periodic {
-                    fill(&self.strip.at_row(operand, row), 1, vectors, entries);
+                    fill(&Place::at_row(&self.strip, operand, row), 1, vectors, entries);
                 } else if beyond {
                     entries.fill(N::zero());
                 }
@@ -248,7 +249,8 @@ impl<'a, N: Number> Panels<'a, N> {
         let shape = Shape { rows: rows.len(), vectors: self.vectors, parts: N::PARTS };
         // SAFETY: the rows lie in the strip.
         unsafe {
-            self.strip.at_row(operand, rows.start).write::<N::Real>(shape, cast_slice(values))
+            Place::at_row(&self.strip, operand, rows.start)
+                .write::<N::Real>(shape, cast_slice(values))
         };
     }
 

@@ -1,0 +1,346 @@
+//! Between memory of any layout and *panels*, which hold row after row of whole vectors.
+
+use super::operand::Operand;
+use super::strip::Strip;
+use crate::simd::{MAX_LANES, Vector};
+
+/// The size of a panel, whose vectors are ordered by row, then by group of lanes, then by part.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    pub rows: usize,
+    pub vectors: usize,
+    pub parts: usize,
+}
+
+/// Where in memory the lanes of a panel are.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    operand: Operand<'a>,
+    system: usize,
+    lanes: usize,
+    /// From the start of lane 0's system to the panel's first row.
+    shift: usize,
+    first: usize,
+    /// From one lane to the next, if that is always the same.
+    step: Option<usize>,
+}
+
+/// What lies side by side in memory.
+enum Order {
+    Lanes,
+    Rows,
+    Nothing,
+}
+
+/// Calls a method with the panel's parts, and whether its elements need no conversion, as constants.
+macro_rules! specialised {
+    ($place:ident.$method:ident($shape:ident, $panel:ident)) => {
+        match ($shape.parts, $place.operand.native::<V::Lane>().is_some()) {
+            (1, true) => $place.$method::<V, 1, true>($shape, $panel),
+            (1, false) => $place.$method::<V, 1, false>($shape, $panel),
+            (_, true) => $place.$method::<V, 2, true>($shape, $panel),
+            (_, false) => $place.$method::<V, 2, false>($shape, $panel),
+        }
+    };
+}
+
+impl<'a> Place<'a> {
+    /// The rows from the one that lies `shift` elements into lane 0's system.
+    #[inline(always)]
+    pub fn new(strip: &Strip, operand: &Operand<'a>, shift: usize) -> Self {
+        let first = operand.lines.batch.offset(strip.system).wrapping_add(shift);
+        Self {
+            operand: *operand,
+            system: strip.system,
+            lanes: strip.lanes,
+            shift,
+            first,
+            step: strip.step(operand.lines),
+        }
+    }
+
+    /// The rows from `row` of lane 0's system.
+    #[inline(always)]
+    pub fn at_row(strip: &Strip, operand: &Operand<'a>, row: usize) -> Self {
+        Self::new(strip, operand, operand.lines.row(row))
+    }
+
+    /// The first row and the bytes to the next, if memory already holds whole vectors as a panel would.
+    #[inline(always)]
+    pub fn in_place<V: Vector>(&self, parts: usize) -> Option<(*const V, usize)> {
+        let start = self.operand.native::<V::Lane>()?.wrapping_add(self.first);
+        let fits = self.step == Some(1) && parts == 1 && self.lanes.is_multiple_of(V::LANES);
+        fits.then(|| {
+            (start.cast_const().cast(), self.operand.lines.row_stride * size_of::<V::Lane>())
+        })
+    }
+
+    /// Fills `panel`, with as many groups of lanes as `shape` says.
+    ///
+    /// # Safety
+    /// The rows exist in every lane.
+    #[inline(never)]
+    pub unsafe fn read<V: Vector>(self, shape: Shape, panel: &mut [V]) {
+        let panel = &mut panel[..shape.rows * shape.parts * shape.vectors];
+        V::vectorize(
+            #[inline(always)]
+            // SAFETY: the caller vouches for the rows, and the panel has the shape's length.
+            move || unsafe {
+                match self.order(shape) {
+                    Order::Lanes => specialised!(self.read_across(shape, panel)),
+                    Order::Rows => specialised!(self.read_along(shape, panel)),
+                    Order::Nothing => specialised!(self.read_singly(shape, panel)),
+                }
+            },
+        );
+    }
+
+    /// Writes `panel` to the lanes that exist.
+    ///
+    /// # Safety
+    /// The rows belong to the strip.
+    #[inline(never)]
+    pub unsafe fn write<V: Vector>(self, shape: Shape, panel: &[V]) {
+        let panel = &panel[..shape.rows * shape.parts * shape.vectors];
+        V::vectorize(
+            #[inline(always)]
+            // SAFETY: as in `read`; and no other thread has this strip.
+            move || unsafe {
+                match self.order(shape) {
+                    Order::Lanes => specialised!(self.write_across(shape, panel)),
+                    Order::Rows => specialised!(self.write_along(shape, panel)),
+                    Order::Nothing => specialised!(self.write_singly(shape, panel)),
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn order(&self, shape: Shape) -> Order {
+        let lines = self.operand.lines;
+        match self.step {
+            _ if shape.parts == 2 && lines.part_stride != 1 => Order::Nothing,
+            Some(step) if step == shape.parts => Order::Lanes,
+            Some(0) => Order::Nothing,
+            _ if lines.row_stride == shape.parts => Order::Rows,
+            _ => Order::Nothing,
+        }
+    }
+
+    /// Where each lane of a group starts. Those that do not exist repeat the last.
+    #[inline(always)]
+    fn starts<V: Vector>(&self, group: usize) -> [usize; MAX_LANES] {
+        let mut starts = [0; MAX_LANES];
+        for k in 0..V::LANES {
+            let lane = (group * V::LANES + k).min(self.lanes - 1);
+            starts[k] = match self.step {
+                Some(step) => self.first + lane * step,
+                None => {
+                    self.operand.lines.batch.offset(self.system + lane).wrapping_add(self.shift)
+                }
+            };
+        }
+        starts
+    }
+
+    /// How many of the `part`-th vector of elements of a group exist, in the order of memory.
+    #[inline(always)]
+    fn existing<V: Vector, const PARTS: usize>(&self, group: usize, part: usize) -> usize {
+        (self.lanes * PARTS).saturating_sub((group * PARTS + part) * V::LANES).min(V::LANES)
+    }
+
+    #[inline(always)]
+    unsafe fn read_across<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &mut [V],
+    ) {
+        let (whole, left) = (self.lanes / V::LANES, self.lanes % V::LANES);
+        let exists = V::of(left as f64).gt(V::iota());
+        for (row, vectors) in panel.chunks_exact_mut(shape.vectors * PARTS).enumerate() {
+            let start = self.first + row * self.operand.lines.row_stride;
+            for (group, vectors) in vectors.chunks_exact_mut(PARTS).enumerate() {
+                let mut loaded = [V::zero(); PARTS];
+                for part in 0..PARTS {
+                    let offset = start + (group * PARTS + part) * V::LANES;
+                    // SAFETY: the row has `self.lanes` consecutive entries.
+                    unsafe {
+                        if group < whole {
+                            loaded[part] = self.operand.load::<V, NATIVE>(offset, V::LANES);
+                        } else if let len @ 1.. = self.existing::<V, PARTS>(group, part) {
+                            loaded[part] = self.operand.load::<V, NATIVE>(offset, len);
+                        }
+                    }
+                }
+                for part in 0..PARTS {
+                    let mut vector = V::zero();
+                    for k in 0..V::LANES {
+                        let at = k * PARTS + part;
+                        vector.lanes_mut()[k] = loaded[at / V::LANES].lanes()[at % V::LANES];
+                    }
+                    // Lanes of zeros would look singular, and send the strip the slow way.
+                    vectors[part] = if group < whole {
+                        vector
+                    } else {
+                        V::select(exists, vector, V::splat(vector.lanes()[0]))
+                    };
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_across<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &[V],
+    ) {
+        let whole = self.lanes / V::LANES;
+        for (row, vectors) in panel.chunks_exact(shape.vectors * PARTS).enumerate() {
+            let start = self.first + row * self.operand.lines.row_stride;
+            for (group, vectors) in vectors.chunks_exact(PARTS).enumerate() {
+                for part in 0..PARTS {
+                    let (mut vector, offset) =
+                        (V::zero(), start + (group * PARTS + part) * V::LANES);
+                    for k in 0..V::LANES {
+                        let at = part * V::LANES + k;
+                        vector.lanes_mut()[k] = vectors[at % PARTS].lanes()[at / PARTS];
+                    }
+                    // SAFETY: the row has `self.lanes` consecutive entries.
+                    unsafe {
+                        if group < whole {
+                            self.operand.store::<V, NATIVE>(offset, V::LANES, vector);
+                        } else if let len @ 1.. = self.existing::<V, PARTS>(group, part) {
+                            self.operand.store::<V, NATIVE>(offset, len, vector);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Transposes squares of lanes. The last overlaps the one before, if there is one.
+    #[inline(always)]
+    unsafe fn read_along<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &mut [V],
+    ) {
+        let (values, row_len) = (shape.rows * PARTS, shape.vectors * PARTS);
+        for group in 0..shape.vectors {
+            let (starts, to) = (self.starts::<V>(group), panel[group * PARTS..].as_mut_ptr());
+            let mut square = [V::zero(); MAX_LANES];
+            // SAFETY: each lane has `values` consecutive elements, and the panel a vector for each.
+            unsafe {
+                macro_rules! tile {
+                    ($first:expr, $len:expr) => {
+                        let to = to.add($first / PARTS * row_len + $first % PARTS);
+                        for k in 0..V::LANES {
+                            square[k] = self.operand.load::<V, NATIVE>(starts[k] + $first, $len);
+                        }
+                        V::transpose(&mut square);
+                        for k in 0..V::LANES {
+                            if k < $len {
+                                to.add(k / PARTS * row_len + k % PARTS).write(square[k]);
+                            }
+                        }
+                    };
+                }
+                if values < V::LANES {
+                    tile!(0, values);
+                    continue;
+                }
+                for tile in 0..values.div_ceil(V::LANES) {
+                    let first = (tile * V::LANES).min(values - V::LANES);
+                    tile!(first, V::LANES);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_along<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &[V],
+    ) {
+        let (values, row_len) = (shape.rows * PARTS, shape.vectors * PARTS);
+        for group in 0..shape.vectors {
+            let (starts, from) = (self.starts::<V>(group), panel[group * PARTS..].as_ptr());
+            let mut square = [V::zero(); MAX_LANES];
+            // SAFETY: each lane has `values` consecutive elements, and the panel a vector for each.
+            unsafe {
+                macro_rules! tile {
+                    ($first:expr, $len:expr) => {
+                        let from = from.add($first / PARTS * row_len + $first % PARTS);
+                        for k in 0..V::LANES {
+                            let index = k.min($len - 1);
+                            square[k] = from.add(index / PARTS * row_len + index % PARTS).read();
+                        }
+                        V::transpose(&mut square);
+                        // Lanes that do not exist go to the last one's place, before it does.
+                        for k in (0..V::LANES).rev() {
+                            self.operand.store::<V, NATIVE>(starts[k] + $first, $len, square[k]);
+                        }
+                    };
+                }
+                if values < V::LANES {
+                    tile!(0, values);
+                    continue;
+                }
+                for tile in 0..values.div_ceil(V::LANES) {
+                    let first = (tile * V::LANES).min(values - V::LANES);
+                    tile!(first, V::LANES);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn read_singly<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &mut [V],
+    ) {
+        let (operand, lines) = (self.operand.assuming::<V::Lane, NATIVE>(), self.operand.lines);
+        for group in 0..shape.vectors {
+            let starts = self.starts::<V>(group);
+            for index in 0..shape.rows * PARTS {
+                let (row, part, mut vector) = (index / PARTS, index % PARTS, V::zero());
+                let within = row * lines.row_stride + part * lines.part_stride;
+                // SAFETY: each is an entry of the strip.
+                unsafe {
+                    if self.step == Some(0) {
+                        vector = V::splat(operand.get(starts[0] + within));
+                    } else {
+                        for k in 0..V::LANES {
+                            vector.lanes_mut()[k] = operand.get(starts[k] + within);
+                        }
+                    }
+                }
+                panel[(row * shape.vectors + group) * PARTS + part] = vector;
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn write_singly<V: Vector, const PARTS: usize, const NATIVE: bool>(
+        &self,
+        shape: Shape,
+        panel: &[V],
+    ) {
+        let (operand, lines) = (self.operand.assuming::<V::Lane, NATIVE>(), self.operand.lines);
+        for group in 0..shape.vectors {
+            let (starts, lanes) = (self.starts::<V>(group), self.existing::<V, 1>(group, 0));
+            for index in 0..shape.rows * PARTS {
+                let (row, part) = (index / PARTS, index % PARTS);
+                let within = row * lines.row_stride + part * lines.part_stride;
+                let vector = &panel[(row * shape.vectors + group) * PARTS + part];
+                for (&lane, start) in vector.lanes()[..lanes].iter().zip(&starts) {
+                    // SAFETY: each is an entry of the strip.
+                    unsafe { operand.set(start + within, lane) };
+                }
+            }
+        }
+    }
+}
