@@ -303,3 +303,27 @@ fn other_misuse_is_refused_by_name() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU with 20 GB and the `cuda` feature"]
+fn offsets_beyond_32_bits_reach_the_last_system() -> Result<()> {
+    let device = Device::new_cuda(0)?;
+    for (m, axis) in [(64, 1), (64, 0), (1 << 17, 1), (1 << 17, 0)] {
+        let count = (1 << 32) / m + 64;
+        let shape = |count| if axis == 0 { [m, count] } else { [count, m] };
+        let one = dominant([&shape(1); 4], &device)?
+            .map(|operand| operand.to_dtype(DType::BF16).unwrap());
+        let twice = |count| -> Result<Tensor> {
+            let all: Vec<_> =
+                one.iter().map(|one| one.broadcast_as(&shape(count))).collect::<Result<_, _>>()?;
+            let built = matrices(&all).along(axis);
+            let x = built.solve(&built.solve(&all[3])?)?;
+            // Candle's own kernels stop at 32 bits, so ours picks the last system out.
+            let (zero, unit) = (one[0].zeros_like()?, one[0].ones_like()?);
+            let last = x.narrow(1 - axis, count - 1, 1)?;
+            Ok(Tridiagonal::new(&zero, &unit, &zero).along(axis).matvec(&last)?)
+        };
+        assert!(bits(&twice(count)?)? == bits(&twice(64)?)?, "m {m}, along {axis}");
+    }
+    Ok(())
+}

@@ -87,7 +87,7 @@ impl<T: Float> Passes<'_, T> {
             return pass!(|panels, _| panels.multiply());
         }
         if plan.chunks == 1 && (!job.problem.periodic || job.problem.rows == 1) {
-            return pass!(|panels, arena| sweep::solve(panels, arena));
+            return pass!(|panels, arena| sweep::solve(panels, plan.stage, arena));
         }
 
         // SAFETY: a record is made of plain `T`s, and the first pass writes each before it is read.

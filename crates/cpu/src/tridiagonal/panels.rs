@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use super::number::{Findings, Number};
 use super::operand::{Job, Operand};
 use super::prefetch::Prefetch;
-use super::strip::Strip;
+use super::strip::{Strip, blocks};
 use super::transfer::{Place, Shape};
 use crate::simd::Vector;
 
@@ -202,7 +202,7 @@ impl<'a, N: Number> Panels<'a, N> {
     #[inline(always)]
     pub fn multiply(&mut self) {
         let (job, vectors) = (self.job, self.vectors);
-        for block in self.strip.blocks(self.block) {
+        for block in blocks(0..self.strip.rows, self.block) {
             let bands = self.read(&block, false);
             self.read_with_neighbours(&job.input, &block);
             for row in 0..block.len() {

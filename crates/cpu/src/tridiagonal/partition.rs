@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 use super::number::{Findings, Number};
 use super::panels::{Arena, Panels};
 use super::segment::{self, Ends, Segment, Solved};
+use super::strip::blocks;
 use crate::simd::Vector;
 
 /// The numbers that a [`Run`] takes from the arena for each lane.
@@ -59,7 +60,7 @@ impl<'a, N: Number> Run<'a, N> {
             solved: arena.take(if KEEP { rows * vectors } else { 0 }),
             x: arena.take((panels.block.min(rows) + 2) * vectors),
         };
-        for block in panels.strip.blocks(panels.block) {
+        for block in blocks(0..rows, panels.block) {
             let rows = panels.read_rows(&block);
             let (segments, findings) =
                 (&mut run.segments[..vectors], &mut panels.findings[..vectors]);
@@ -139,7 +140,7 @@ impl<'a, N: Number> Run<'a, N> {
     pub fn substitute(&mut self, panels: &mut Panels<N>) {
         let (rows, vectors) = (panels.strip.rows, panels.vectors);
         let ends = &mut self.ends[..vectors];
-        for block in panels.strip.blocks(panels.block).rev() {
+        for block in blocks(0..rows, panels.block).rev() {
             for group in 0..vectors {
                 // The segment shrinks from below: its last unknown is the one just found.
                 let [before, first, mut last, mut after] = ends[group];

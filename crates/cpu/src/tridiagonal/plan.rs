@@ -21,6 +21,11 @@ const ROW_COST: usize = 8;
 const STRIP_BYTES: [usize; 2] = [1024, 4096];
 /// Within those, a strip is as wide as keeps its factors to this many bytes.
 const FACTOR_BYTES: usize = 1 << 20;
+/// With more rows than this, the factors of a strip that wide would go out to memory and back, which
+/// costs more than eliminating twice.
+const STAGED_ROWS: usize = 1536;
+/// The rows whose factors are then kept at once.
+const STAGE: usize = 8 * INTERLEAVED_BLOCK;
 /// The rows of an interleaved strip that are read at once.
 const INTERLEAVED_BLOCK: usize = 8;
 /// The bytes of each system that are transposed at once.
@@ -44,6 +49,8 @@ pub(super) struct Plan {
     run: usize,
     /// The rows that are read at once.
     pub block: usize,
+    /// The rows whose factors a sweep keeps at once.
+    pub stage: usize,
     pub workers: usize,
     /// The elements of workspace for each thread.
     pub scratch: usize,
@@ -59,13 +66,14 @@ impl Plan {
         let split = product || problem.periodic || count < FEW_SYSTEMS || rows >= VERY_LONG;
         let chunks = if split && rows >= 4 * CHUNK { rows / CHUNK } else { 1 };
         let longest = rows - (chunks - 1) * CHUNK;
+        let interleaved = problem.neighbours >= lanes.max(2);
+        let stage = if interleaved && rows > STAGED_ROWS { STAGE } else { rows };
         let kept = match product {
             true => 0,
             false if chunks > 1 || problem.periodic => partition::numbers(longest),
-            false => sweep::numbers(rows, method),
+            false => sweep::numbers(rows, stage, method),
         };
 
-        let interleaved = problem.neighbours >= lanes.max(2);
         let bands = [&problem.lower, &problem.diag, &problem.upper];
         let shared = bands.iter().all(|band| matches!(band.batch.dims(), [(_, 0), ..]));
         let entry = bytes * problem.parts();
@@ -93,6 +101,7 @@ impl Plan {
             width,
             run: runs.filter(|&size| size >= shortest_useful).min().unwrap_or(count),
             block,
+            stage,
             workers: workers.min(at_once / width).max(1),
             // One vector more, for alignment.
             scratch: (kept + panels::panel_numbers(block)) * width * problem.parts() + lanes,

@@ -25,13 +25,6 @@ impl Strip {
         self.lanes.div_ceil(V::LANES)
     }
 
-    /// The strip's rows, counted from its start, in blocks of `len`.
-    #[inline(always)]
-    pub fn blocks(&self, len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + use<> {
-        let rows = self.rows;
-        (0..rows.div_ceil(len)).map(move |block| block * len..rows.min((block + 1) * len))
-    }
-
     /// From one lane to the next in `lines`, if that is always the same.
     #[inline(always)]
     pub fn step(&self, lines: &Lines) -> Option<usize> {
@@ -42,4 +35,14 @@ impl Strip {
             [(size, stride), ..] => (self.system % size + self.lanes <= size).then_some(stride),
         }
     }
+}
+
+/// Rows in blocks of `len`.
+#[inline(always)]
+pub(super) fn blocks(
+    rows: Range<usize>,
+    len: usize,
+) -> impl DoubleEndedIterator<Item = Range<usize>> {
+    (0..rows.len().div_ceil(len))
+        .map(move |block| rows.start + block * len..rows.end.min(rows.start + (block + 1) * len))
 }

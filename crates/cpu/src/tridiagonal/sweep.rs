@@ -10,6 +10,7 @@ use batchlin_core::tridiagonal::Method;
 
 use super::number::{Divisor, Findings, Mask, Number, Rotation};
 use super::panels::{Arena, Block, Panels};
+use super::strip::blocks;
 use crate::simd::Vector;
 
 const HOPEFUL: u8 = 0;
@@ -17,62 +18,75 @@ const PIVOTING: u8 = 1;
 const ROTATING: u8 = 2;
 
 /// The numbers that [`solve`] takes from the arena for each lane.
-pub(super) fn numbers(rows: usize, method: Method) -> usize {
-    (rows + 2) * if method == Method::Thomas { 2 } else { 3 } + 6
+pub(super) fn numbers(rows: usize, stage: usize, method: Method) -> usize {
+    (stage + 2) * if method == Method::Thomas { 2 } else { 3 } + 3 * (rows.div_ceil(stage) + 2)
 }
 
-/// Row i of the triangular system says `x[i] = x[i] - next[i] x[i+1] - far[i] x[i+2]`, where `x`
-/// turns from right side into solution on the way up.
+/// One stage of the triangular system. Its row i says `x[i] = x[i] - next[i] x[i+1] - far[i] x[i+2]`,
+/// where `x` turns from right side into solution on the way up. Taking in a row completes the one
+/// above it, so the arrays start one row above the stage.
 struct Triangle<'a, N> {
     x: &'a mut [N],
     next: &'a mut [N],
     far: &'a mut [N],
     /// The row that is being reduced: its diagonal, upper entry and right side.
     carried: &'a mut [[N; 3]],
+    /// The same before the present block.
+    saved: &'a mut [[N; 3]],
+    /// The stage's first row.
+    top: usize,
+    /// The places from this one on have entries in `far`.
+    careful: usize,
 }
 
+/// Solves a strip, keeping the triangle of only `stage` rows, a whole number of blocks unless it is
+/// all. The stages above the last are eliminated again on the way up, from the rows carried into them.
 #[inline(always)]
-pub(super) fn solve<'a, N: Number>(panels: &mut Panels<'a, N>, arena: &mut Arena<'a, N::Real>) {
+pub(super) fn solve<'a, N: Number>(
+    panels: &mut Panels<'a, N>,
+    stage: usize,
+    arena: &mut Arena<'a, N::Real>,
+) {
     panels.share_bands();
-    let (rows, method) = (panels.strip.rows, panels.job.problem.method);
-    let (vectors, band_vectors) = (panels.vectors, panels.band_vectors);
+    let (rows, vectors, bands) = (panels.strip.rows, panels.vectors, panels.band_vectors);
     let mut triangle = Triangle {
-        x: arena.take((rows + 2) * vectors),
-        next: arena.take(rows * band_vectors),
-        far: arena.take(if method == Method::Thomas { 0 } else { rows * band_vectors }),
+        x: arena.take((stage + 2) * vectors),
+        next: arena.take(stage * bands),
+        far: arena.take(if panels.job.problem.method == Method::Thomas {
+            0
+        } else {
+            stage * bands
+        }),
         carried: arena.take(vectors),
+        saved: arena.take(vectors),
+        top: 0,
+        careful: 0,
     };
-    let saved: &mut [[N; 3]] = arena.take(vectors);
+    let stages = rows.div_ceil(stage);
+    let checkpoints: &mut [[N; 3]] = arena.take(stages * vectors);
 
-    // Rows from `careful` on were reduced by a loop that fills `far`.
-    let mut careful = if method == Method::Qr { 0 } else { rows };
-    for block in panels.strip.blocks(panels.block) {
-        let entries = panels.read_rows(&block);
-        if block.start == 0 {
-            triangle.start(panels, &entries);
+    for turn in 0..2 * stages - 1 {
+        let index = turn.min(2 * stages - 2 - turn);
+        let (own, checkpoint) = (
+            index * stage..rows.min((index + 1) * stage),
+            &mut checkpoints[index * vectors..][..vectors],
+        );
+        if turn >= stages {
+            triangle.x.copy_within(..2 * vectors, stage * vectors);
         }
-        if careful == rows {
-            saved.copy_from_slice(triangle.carried);
-            if triangle.descend::<HOPEFUL>(panels, &block, &entries) {
-                continue;
-            }
-            triangle.carried.copy_from_slice(saved);
-            careful = block.start.saturating_sub(1);
+        match index {
+            0 => {}
+            _ if turn < stages => checkpoint.copy_from_slice(triangle.carried),
+            _ => triangle.carried.copy_from_slice(checkpoint),
         }
-        match method {
-            Method::Qr => triangle.descend::<ROTATING>(panels, &block, &entries),
-            _ => triangle.descend::<PIVOTING>(panels, &block, &entries),
-        };
-    }
-    triangle.finish(panels);
-    panels.report();
-
-    let careful = if method == Method::Thomas { rows } else { careful };
-    for block in panels.strip.blocks(panels.block).rev() {
-        let end = block.end.min(rows - 1);
-        triangle.ascend::<true>(block.start.max(careful)..end, vectors, band_vectors);
-        triangle.ascend::<false>(block.start..end.min(careful), vectors, band_vectors);
-        panels.write_solution(&block, &mut triangle.x[block.start * vectors..]);
+        triangle.descend_stage(panels, own.clone());
+        if turn + 1 == stages {
+            triangle.finish(panels);
+            panels.report();
+        }
+        if turn + 1 >= stages {
+            triangle.ascend_stage(panels, own);
+        }
     }
 }
 
@@ -187,6 +201,45 @@ impl<N: Number> Pivoted<N> {
 
 impl<N: Number> Triangle<'_, N> {
     #[inline(always)]
+    fn descend_stage(&mut self, panels: &mut Panels<N>, rows: Range<usize>) {
+        let method = panels.job.problem.method;
+        let mut hopeful = method != Method::Qr;
+        (self.top, self.careful) = (rows.start, if hopeful { usize::MAX } else { 0 });
+        for block in blocks(rows, panels.block) {
+            let entries = panels.read_rows(&block);
+            if block.start == 0 {
+                self.start(panels, &entries);
+            }
+            if hopeful {
+                self.saved.copy_from_slice(self.carried);
+                hopeful = self.descend::<HOPEFUL>(panels, &block, &entries);
+                if hopeful {
+                    continue;
+                }
+                self.carried.copy_from_slice(self.saved);
+                if method != Method::Thomas {
+                    self.careful = block.start - self.top;
+                }
+            }
+            match method {
+                Method::Qr => self.descend::<ROTATING>(panels, &block, &entries),
+                _ => self.descend::<PIVOTING>(panels, &block, &entries),
+            };
+        }
+    }
+
+    #[inline(always)]
+    fn ascend_stage(&mut self, panels: &mut Panels<N>, rows: Range<usize>) {
+        let (vectors, bands) = (panels.vectors, panels.band_vectors);
+        for block in blocks(rows, panels.block).rev() {
+            let places = block.start.max(1) - self.top..block.end - self.top;
+            self.ascend::<true>(places.start.max(self.careful)..places.end, vectors, bands);
+            self.ascend::<false>(places.start..places.end.min(self.careful), vectors, bands);
+            panels.write_solution(&block, &mut self.x[(block.start + 1 - self.top) * vectors..]);
+        }
+    }
+
+    #[inline(always)]
     fn start(&mut self, panels: &Panels<N>, entries: &Block<N>) {
         for (group, carried) in self.carried.iter_mut().enumerate() {
             let band = group.min(panels.band_vectors - 1);
@@ -242,7 +295,7 @@ impl<N: Number> Triangle<'_, N> {
         descent: Descent<N>,
     ) -> Mask<N> {
         let (vectors, mut sound) = (panels.vectors, descent.rivalry.eq(descent.rivalry));
-        let places = (rows.start - 1) * vectors..(rows.end - 1) * vectors;
+        let places = (rows.start - self.top) * vectors..(rows.end - self.top) * vectors;
         let (x, next) = (&mut self.x[places.clone()], &mut self.next[places.clone()]);
         let far = self.far.get_mut(places).unwrap_or_default();
         for group in 0..vectors {
@@ -275,7 +328,7 @@ impl<N: Number> Triangle<'_, N> {
         let (vectors, mut sound) = (panels.vectors, descent.rivalry.eq(descent.rivalry));
         let (carried, findings) = (&mut self.carried[..vectors], &mut panels.findings[..vectors]);
         for row in rows {
-            let at = (row - 1) * vectors;
+            let at = (row - self.top) * vectors;
             let (x, next) = (&mut self.x[at..][..vectors], &mut self.next[at..][..vectors]);
             let (far, cursor) =
                 (self.far.get_mut(at..).unwrap_or_default(), panels.prefetch.from::<N>(row, 0));
@@ -306,9 +359,15 @@ impl<N: Number> Triangle<'_, N> {
             // SAFETY: the row lies in the block.
             let (pivoted, _) =
                 unsafe { descent.absorb::<MODE>(&mut carried[0], row, 0, &mut panels.findings[0]) };
-            pivoted.keep::<MODE>(&mut self.next[row - 1], self.far.get_mut(row - 1), &mut sound);
-            let (x, cursor) =
-                (&mut self.x[(row - 1) * vectors..][..vectors], panels.prefetch.from::<N>(row, 0));
+            pivoted.keep::<MODE>(
+                &mut self.next[row - self.top],
+                self.far.get_mut(row - self.top),
+                &mut sound,
+            );
+            let (x, cursor) = (
+                &mut self.x[(row - self.top) * vectors..][..vectors],
+                panels.prefetch.from::<N>(row, 0),
+            );
             for group in 0..vectors {
                 cursor.fetch::<N>(3..4, group);
                 // SAFETY: the row lies in the block.
@@ -322,8 +381,9 @@ impl<N: Number> Triangle<'_, N> {
     #[inline(always)]
     fn finish(&mut self, panels: &mut Panels<N>) {
         let vectors = panels.vectors;
-        let (last, beyond) = self.x[(panels.strip.rows - 1) * vectors..].split_at_mut(vectors);
-        beyond.fill(N::zero());
+        let (last, beyond) =
+            self.x[(panels.strip.rows - self.top) * vectors..].split_at_mut(vectors);
+        beyond[..vectors].fill(N::zero());
         for group in 0..vectors {
             let band = group.min(panels.band_vectors - 1);
             let (pivot, side) = (self.carried[band][0], self.carried[group][2]);
@@ -335,7 +395,7 @@ impl<N: Number> Triangle<'_, N> {
         }
     }
 
-    /// Substitutes upwards through `rows`, all of which have entries in `far` if `FAR` is set.
+    /// Substitutes upwards through the places `rows`, all of which have entries in `far` if `FAR` is set.
     #[inline(always)]
     fn ascend<const FAR: bool>(&mut self, rows: Range<usize>, vectors: usize, bands: usize) {
         if rows.is_empty() {

@@ -11,10 +11,6 @@ const LARGEST_CLUSTER: usize = 8;
 /// With fewer entries than this, threads are better spent on separate right sides than shared.
 const WORTH_SHARING: usize = 1 << 18;
 
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
-
 /// Whether a warp lies across systems, and not along one.
 pub(super) fn is_interleaved(problem: &Problem) -> bool {
     problem.neighbours > 1
@@ -110,46 +106,39 @@ impl Plan {
         let (m, interleaved) = (problem.rows, is_interleaved(problem));
         let sector = if interleaved { SECTOR / number_bytes } else { 1 };
 
-        let sides = tune("SIDES", if number_bytes == 4 { 4 } else { 2 });
+        let sides = if number_bytes == 4 { 4 } else { 2 };
         let shares =
             may_share && m * problem.count >= WORTH_SHARING && problem.sharing >= sides * sector;
         let sides = if shares { sides } else { 1 };
         let families = problem.count / problem.sharing * problem.sharing.div_ceil(sides);
         // A chunk is at most 64 words, and whole packets of 16 bytes.
-        let rows = tune(
-            "ROWS",
-            match number_bytes {
-                _ if m <= 4 && element.bytes() > 2 => 4,
-                4 if m >= 16 && !shares && (interleaved || m.is_multiple_of(4)) => 16,
-                4 | 8 => 8,
-                _ => 4,
-            },
-        );
+        let rows = match number_bytes {
+            _ if m <= 4 && element.bytes() > 2 => 4,
+            4 if m >= 16 && !shares && (interleaved || m.is_multiple_of(4)) => 16,
+            4 | 8 => 8,
+            _ => 4,
+        };
         let resident = if number_bytes == 4 && rows <= 8 && !shares { 1024 } else { 512 };
 
-        let largest = if number_bytes == 16 { 256 } else { 512 };
-        let cluster = if clusters && !shares { tune("CLUSTER", LARGEST_CLUSTER) } else { 1 };
+        // Two small blocks on a multiprocessor overlap loading with arithmetic; a large one cannot.
+        let (small, large) = (256, if number_bytes == 16 { 256 } else { 512 });
+        let cluster = if clusters && !shares { LARGEST_CLUSTER } else { 1 };
         let regime =
             |sectors, threads, cluster| Regime { width: sectors * sector, threads, cluster };
         let (regimes, partial): (&[_], _) = match interleaved {
             true => (
                 &[
-                    regime(4, 256, 1),
-                    regime(4, tune("T1", largest), 1),
-                    regime(2, tune("T2", largest), 1),
-                    regime(4, tune("T3", 256), cluster),
-                    regime(2, tune("T4", 256), cluster),
-                    regime(2, tune("T5", largest), cluster),
+                    regime(4, small, 1),
+                    regime(4, large, 1),
+                    regime(2, large, 1),
+                    regime(4, small, cluster),
+                    regime(2, small, cluster),
+                    regime(2, large, cluster),
                 ],
-                regime(4, 256, 1),
+                regime(4, small, 1),
             ),
             false => (
-                &[
-                    regime(1, 192, 1),
-                    regime(1, 256, 1),
-                    regime(1, tune("T1", 256), cluster),
-                    regime(1, largest, 1),
-                ],
+                &[regime(1, 192, 1), regime(1, small, cluster), regime(1, large, 1)],
                 regime(1, 128, 1),
             ),
         };
