@@ -17,6 +17,9 @@ use crate::simd::{self, Float, Vector};
 /// About the cycles that merging and splitting a chunk's record takes.
 const RECORD_COST: usize = 400;
 
+type StripWork<'w, N> =
+    dyn for<'a> Fn(&mut Panels<'a, N>, &mut Arena<'a, <N as Number>::Real>) + Sync + 'w;
+
 pub(super) fn plan<T: Float>(routine: Routine, problem: &Problem) -> Plan {
     struct Lanes;
     impl<T> simd::Routine<T> for Lanes {
@@ -51,26 +54,25 @@ impl<T: Float> Passes<'_, T> {
     fn run_with<N: Number<Real: Vector<Lane = T>>>(self) {
         let Self { job, plan, workspace } = self;
         let (records, scratch) = workspace.split_at_mut(plan.records);
-        let mut for_strips =
-            |work: &(dyn for<'a> Fn(&mut Panels<'a, N>, &mut Arena<'a, N::Real>) + Sync)| {
-                parallel::for_ranges(
-                    plan.strips(),
-                    plan.workers,
-                    scratch,
-                    plan.scratch,
-                    &|strips, scratch| {
-                        // SAFETY: any bits are valid numbers, and every piece of an arena is written before it is read.
-                        let (_, vectors, _) = unsafe { scratch.align_to_mut::<N::Real>() };
-                        for index in strips {
-                            let mut arena = Arena(&mut *vectors);
-                            work(
-                                &mut Panels::new(job, plan.strip(index), plan.block, &mut arena),
-                                &mut arena,
-                            );
-                        }
-                    },
-                );
-            };
+        let mut for_strips = |work: &StripWork<N>| {
+            parallel::for_ranges(
+                plan.strips(),
+                plan.workers,
+                scratch,
+                plan.scratch,
+                &|strips, scratch| {
+                    // SAFETY: any bits are valid numbers, and every piece of an arena is written before it is read.
+                    let (_, vectors, _) = unsafe { scratch.align_to_mut::<N::Real>() };
+                    for index in strips {
+                        let mut arena = Arena(&mut *vectors);
+                        work(
+                            &mut Panels::new(job, plan.strip(index), plan.block, &mut arena),
+                            &mut arena,
+                        );
+                    }
+                },
+            );
+        };
         /// One pass over all strips, compiled with the vector instructions.
         macro_rules! pass {
             (|$panels:ident, $arena:pat_param| $work:expr) => {
