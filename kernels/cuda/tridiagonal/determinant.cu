@@ -3,8 +3,9 @@
 // A thread owns a system. The recurrence is backward stable only in sequence, so no system is
 // split.
 //
-// Defines: STORED, REAL, COMPLEX (0), and ORDER: 0 for the determinant, 1 for the gradient of its
-// logarithm, and 2 for the derivative of that in the direction that the extra input holds.
+// Defines: STORED, REAL, COMPLEX (0), INTERLEAVED, and ORDER: 0 for the determinant, 1 for the
+// gradient of its logarithm, and 2 for the derivative of that in the direction that the extra input
+// holds.
 #include "tridiagonal/problem.cuh"
 
 constexpr int VALUES = ORDER == 2 ? 2 : 1;

@@ -28,7 +28,7 @@ struct Problem {
   Stored* more_outputs[3];
   u32* info;
   i64 rows, systems;
-  int periodic, conjugated, interleaved, unused;
+  int periodic, conjugated;
 };
 
 DEVICE Number load_number(const Stored* at, i64 part) {
@@ -60,7 +60,7 @@ template <int N>
 DEVICE void load_rows(const Operand& from, const Stored* at, int begin, int end, bool whole,
                       Number (&rows)[N]) {
   static_assert(N * PARTS % PACKET == 0, "a chunk is a whole number of packets");
-  const bool dense = from.row == PARTS && (PARTS == 1 || from.part == 1);
+  const bool dense = !INTERLEAVED && from.row == PARTS && (PARTS == 1 || from.part == 1);
   if (whole && dense && values_before_packet(at) == 0) {
     Real parts[N * PARTS];
 #pragma unroll
@@ -114,7 +114,7 @@ DEVICE void store_dense(Stored* at, const Number (&rows)[N]) {
 // Writes the first `count` rows, `stride` apart.
 template <int N>
 DEVICE void store_rows(Stored* at, i64 stride, int count, const Number (&rows)[N]) {
-  if (stride == PARTS && count == N) {
+  if (!INTERLEAVED && stride == PARTS && count == N) {
     store_dense(at, rows);
   } else if (count == N) {
 #pragma unroll

@@ -3,7 +3,7 @@
 // A thread owns one entry of the result, in memory order. The neighbours that it reads are its
 // neighbours' own entries, so they come from the cache.
 //
-// Defines: STORED, REAL and COMPLEX.
+// Defines: STORED, REAL, COMPLEX and INTERLEAVED.
 #include "tridiagonal/problem.cuh"
 
 struct Arguments {

@@ -11,8 +11,9 @@
 //
 // With GRADIENT the problem is the adjoint one, and the extra input is the forward solution.
 //
-// Defines: STORED, REAL, COMPLEX, METHOD, GRADIENT, ROWS, SIDES, CLUSTER, THREADS (the most in a
-// block), SLOTS (in its shared memory) and BLOCKS (the fewest that must fit a multiprocessor).
+// Defines: STORED, REAL, COMPLEX, INTERLEAVED, METHOD, GRADIENT, ROWS, SIDES, CLUSTER, THREADS (the
+// most in a block), SLOTS (in its shared memory) and BLOCKS (the fewest that must fit a
+// multiprocessor).
 #include "tridiagonal/quick.cuh"
 #include "tridiagonal/tile.cuh"
 
@@ -118,14 +119,14 @@ extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, BLOCKS)
   Chunk chunk;
   if (pending) chunk.load(tile.problem, tile.family(), tile.span(), true);
   const bool hopeless = METHOD == AUTO && pending && Quick::is_hopeless(chunk);
-  // Either barrier shows that all blocks of the cluster have started.
-  if (METHOD != AUTO) sync_cluster();
+  // The barrier keeps the compiler from moving loads down among the arithmetic, where they wait in
+  // turn.
+  if (METHOD != AUTO) __syncthreads();
   if (METHOD == THOMAS || (METHOD == AUTO && !any_block(all_hopeless(tile, hopeless)))) {
     if (!solve_tile<Quick, true>(tile, chunk, hopeless ? UNSAFE : 0, pending)) return;
     const Tile again(arguments);
     chunk = {};
     if (pending) chunk.load(again.problem, again.family(), again.span(), false);
-    sync_cluster();
   }
   solve_tile<Careful, false>(Tile(arguments), chunk, 0, pending);
 }

@@ -60,10 +60,10 @@ struct Tile {
     if (CLUSTER == 1 && tiling.phase != WHOLE) {
       // The last pass starts where the first one ended, which is still in the cache.
       if (tiling.phase == FINISH) block = gridDim.x - 1 - block;
-      const u32 side = problem.interleaved ? tiling.groups : tiling.tiles;
+      const u32 side = INTERLEAVED ? tiling.groups : tiling.tiles;
       const u32 slow = block / side, fast = block - slow * side;
-      group = problem.interleaved ? fast : slow;
-      index = problem.interleaved ? slow : fast;
+      group = INTERLEAVED ? fast : slow;
+      index = INTERLEAVED ? slow : fast;
     }
     first_system = u64(group) << tiling.log_systems;
     // The blocks of a cluster share the leaves evenly, so that each has some.
@@ -71,8 +71,8 @@ struct Tile {
     const u32 leaves = CLUSTER > 1 ? (index + 1) * tiling.leaves / CLUSTER - first_leaf
                                    : min(tiling.leaves - first_leaf, tiling.leaves_per_tile);
     tree = {0, tiling.log_systems, thread, int(leaves)};
-    own_system = problem.interleaved ? tree.system() : thread * tiling.inverse >> 20;
-    own_leaf = problem.interleaved ? tree.place() : thread - own_system * tiling.leaves_per_tile;
+    own_system = INTERLEAVED ? tree.system() : thread * tiling.inverse >> 20;
+    own_leaf = INTERLEAVED ? tree.place() : thread - own_system * tiling.leaves_per_tile;
   }
 
   DEVICE u64 system() const { return first_system + own_system; }
@@ -89,7 +89,7 @@ struct Tile {
 
   // Record `index` of the `count` that a system has in `all`.
   DEVICE Record record(Number* all, u64 count, u64 system, u64 index) const {
-    return {all + (problem.interleaved ? index * tiling.families + system : system * count + index),
+    return {all + (INTERLEAVED ? index * tiling.families + system : system * count + index),
             i64(count * tiling.families)};
   }
 
@@ -119,17 +119,27 @@ struct Tile {
   // Every block of the cluster gets the runs of all, and solves their tree for itself.
   template <class Way>
   DEVICE void turn_in_cluster() const {
+    using Run = typename Way::Reduced;
     const Tree crown{THREADS, tiling.log_systems, tree.thread, CLUSTER};
-    __syncthreads();
-    for (u32 rank = tree.place(); rank < CLUSTER; rank += blockDim.x >> tiling.log_systems) {
-      const Slot ours = crown.slot(tree.system(), index);
-      scatter(in_block(ours.numbers(), rank), SLOTS, tree.root().read<typename Way::Reduced>());
-      *in_block(&ours.findings(), rank) = tree.root().findings();
+    const Slot shown = crown.slot(tree.system(), CLUSTER);
+    if (tree.place() == 0) {
+      shown.write(tree.root().read<Run>());
+      shown.findings() = tree.root().findings();
     }
-    sync_cluster();
+    arrive_in_cluster();
+    wait_for_cluster();
+    for (u32 rank = tree.place(); rank < CLUSTER; rank += blockDim.x >> tiling.log_systems) {
+      const Slot copy = crown.slot(tree.system(), rank);
+      copy.write(gather<Run>(in_block(shown.numbers(), rank), SLOTS));
+      copy.findings() = *in_block(&shown.findings(), rank);
+    }
+    __syncthreads();
+    arrive_in_cluster();
     crown.merge_up<Way>();
     turn<Way>(crown);
     crown.split_down<Way>();
+    // No block may end, or show another run, before all have read this one.
+    wait_for_cluster();
     if (tree.place() == 0) {
       tree.root().write(crown.ends(tree.system(), index, index + 1));
       tree.root().findings() = crown.root().findings();

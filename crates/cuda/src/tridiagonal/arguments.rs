@@ -29,8 +29,6 @@ pub(super) struct Problem {
     systems: u64,
     periodic: u32,
     conjugated: u32,
-    interleaved: u32,
-    unused: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -101,8 +99,6 @@ impl Problem {
             systems: problem.count as u64,
             periodic: problem.periodic.into(),
             conjugated: problem.conjugated.into(),
-            interleaved: super::plan::is_interleaved(problem).into(),
-            unused: 0,
         })
     }
 }

@@ -7,7 +7,7 @@ use batchlin_kernels::tridiagonal::{DETERMINANT, PRODUCT, SEGMENTS, SOLVE};
 use cudarc::driver::CudaStream;
 
 use super::arguments::{self, Arguments, Phase, Tiling};
-use super::plan::Plan;
+use super::plan::{Plan, is_interleaved};
 use crate::runtime::{Grid, Limits, Variant, launch};
 
 /// The threads of a block that has one entry each.
@@ -28,6 +28,7 @@ impl Launches<'_> {
             .with("STORED", self.element as i64)
             .with("REAL", self.element.compute() as i64)
             .with("COMPLEX", self.problem.complex)
+            .with("INTERLEAVED", is_interleaved(self.problem))
     }
 
     /// How often a routine for determinants differentiates.

@@ -78,8 +78,9 @@ impl Level {
 
     /// The slots in shared memory: for each thread, for the tiles of a cluster, and one spare in 32.
     pub fn slots(&self) -> usize {
-        let used = self.capacity() + if self.cluster > 1 { self.cluster * self.width } else { 0 };
-        used + used / 32
+        let used =
+            self.capacity() + if self.cluster > 1 { (self.cluster + 1) * self.width } else { 0 };
+        used + used.div_ceil(32)
     }
 }
 
@@ -131,7 +132,7 @@ impl Plan {
                     regime(4, small, 1),
                     regime(4, large, 1),
                     regime(2, large, 1),
-                    regime(4, small, cluster),
+                    regime(2, small / 2, cluster),
                     regime(2, small, cluster),
                     regime(2, large, cluster),
                 ],
