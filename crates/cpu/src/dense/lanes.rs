@@ -28,36 +28,66 @@ fn index<V: Vector>(i: usize) -> V {
     V::splat(Float::of(f64::from(i as i32)))
 }
 
-#[inline(always)]
-fn swap_where<V: Vector>(mask: V::Mask, (upper, lower): (&mut [V], &mut [V])) {
-    // If the compiler sees the mask, it makes masked stores of this, which AMD's AVX2 does slowly.
-    let mut ones = V::zero();
-    bytemuck::bytes_of_mut(&mut ones).fill(0xff);
-    let chosen = std::hint::black_box(V::select(mask, ones, V::zero()));
-    for (x, y) in upper.iter_mut().zip(lower) {
-        let change = x.bit_xor(*y).bit_and(chosen);
-        (*x, *y) = (x.bit_xor(change), y.bit_xor(change));
-    }
+/// Calls `$body` on runs of `$W` columns from `$left`, as wide as registers allow, that cover `$cols`.
+macro_rules! in_runs {
+    ($cols:expr, |$left:ident, $W:ident| $body:expr) => {{
+        let mut $left = 0;
+        in_runs!($cols, $left, $W, $body, 8 4 1);
+    }};
+    ($cols:expr, $left:ident, $W:ident, $body:expr, $($width:literal)*) => {$(
+        while $left + $width <= $cols {
+            const $W: usize = $width;
+            $body;
+            $left += $width;
+        }
+    )*};
 }
 
-/// Swaps row `k` with each lane's row `pivot`, which lies in `first..`.
+/// Swaps `W` columns of row `k`, which stay in registers, with each partner row in the lanes that
+/// its mask names.
+#[inline(always)]
+fn swap_run<V: Vector, const W: usize>(
+    x: &mut Tile<V>,
+    k: usize,
+    left: usize,
+    partners: impl Iterator<Item = (usize, V::Mask)>,
+) {
+    // If the compiler knew these bits, it would make masked stores, which AMD's AVX2 does slowly.
+    let mut ones = V::zero();
+    bytemuck::bytes_of_mut(&mut ones).fill(0xff);
+    let ones = std::hint::black_box(ones);
+    let mut own = [V::zero(); W];
+    own.copy_from_slice(&x.row(k)[left..][..W]);
+    for (i, mask) in partners {
+        let chosen = V::select(mask, ones, V::zero());
+        for (own, other) in own.iter_mut().zip(&mut x.row(i)[left..][..W]) {
+            let change = own.bit_xor(*other).bit_and(chosen);
+            (*own, *other) = (own.bit_xor(change), other.bit_xor(change));
+        }
+    }
+    x.row(k)[left..][..W].copy_from_slice(&own);
+}
+
+/// Swaps row `k` with each lane's row `pivot`, which is `k` or lies in `first..`.
 #[inline(always)]
 fn swap_with<V: Vector>(x: &mut Tile<V>, k: usize, pivot: V, first: usize) {
-    if x.rows - first <= V::LANES + 1 {
-        for i in first..k {
-            swap_where(pivot.eq(index(i)), x.two_rows(i, k));
-        }
-        for i in k + 1..x.rows {
-            swap_where(pivot.eq(index(i)), x.two_rows(k, i));
-        }
-        return;
-    }
-    // There are fewer lanes than candidates.
-    for lane in 0..V::LANES {
-        let i = Lanes::<V>::pivot(&pivot, lane);
-        if i != k {
-            swap_where(V::iota().eq(index(lane)), x.two_rows(k.min(i), k.max(i)));
-        }
+    if x.rows - first <= V::LANES {
+        in_runs!(x.cols, |left, W| swap_run::<V, W>(
+            x,
+            k,
+            left,
+            (first..x.rows).map(
+                #[inline(always)]
+                |i| (i, pivot.eq(index(i)))
+            )
+        ));
+    } else {
+        // There are fewer lanes than candidates.
+        let lanes = (0..V::LANES).map(
+            #[inline(always)]
+            |lane| (Lanes::<V>::pivot(&pivot, lane), V::iota().eq(index(lane))),
+        );
+        in_runs!(x.cols, |left, W| swap_run::<V, W>(x, k, left, lanes.clone()));
     }
 }
 
@@ -141,18 +171,7 @@ fn apply<V: Vector, const SOLVE: bool>(t: Part<V>, x: &mut Tile<V>) {
         #[inline(always)]
         move || {
             let x = &mut Tile::new(x.data, x.rows, x.cols);
-            let mut left = 0;
-            while left + 8 <= x.cols {
-                apply_to::<V, 8, SOLVE>(&t, x, left);
-                left += 8;
-            }
-            if left + 4 <= x.cols {
-                apply_to::<V, 4, SOLVE>(&t, x, left);
-                left += 4;
-            }
-            for left in left..x.cols {
-                apply_to::<V, 1, SOLVE>(&t, x, left);
-            }
+            in_runs!(x.cols, |left, W| apply_to::<V, W, SOLVE>(&t, x, left));
         },
     )
 }

@@ -16,8 +16,10 @@ const LARGE_THREADS: usize = 256;
 /// threads share each pivot search and broadcast among more rows, but need more registers.
 const GROUPS: [(usize, usize, usize); 7] =
     [(8, 1, 1), (12, 4, 8), (16, 8, 8), (20, 8, 32), (48, 32, 32), (64, 32, 64), (128, 128, 128)];
-/// Up to this many columns the steps are unrolled whole; beyond, the instruction cache is the limit.
-const UNROLLED_UP_TO: usize = 32;
+/// The bytes of a row that one loop body eliminates, as `(up to this many columns, bytes)`. One pack
+/// unrolls every step; longer loops waste some arithmetic, but spare the instruction cache and NVRTC.
+const PHASES: [(usize, usize); 2] = [(32, 16), (64, 64)];
+const LONGEST_PHASE: usize = 128;
 const MAX_GROUP: usize = 256;
 /// The 32-bit registers that a thread may fill with rows of the matrix.
 const ROW_REGISTERS: usize = 208;
@@ -154,6 +156,7 @@ impl Team {
         let by_memory = limits.shared_per_block / (teams * self.bytes + 1024);
         let blocks = by_registers.min(by_memory).min(1024 / (threads * teams)).clamp(1, 16);
 
+        let phase = PHASES.iter().find(|row| n <= row.0).map_or(LONGEST_PHASE, |row| row.1);
         let chunks = job.sides().div_ceil(self.sides).max(1);
         let variant = specialised(Variant::of(&ON_CHIP), job)
             .with("A_ROWS", m)
@@ -165,7 +168,7 @@ impl Team {
             .with("GROUP", self.group)
             .with("TEAMS", teams)
             .with("BLOCKS", blocks)
-            .with("PHASE", if n <= UNROLLED_UP_TO { 16 } else { 64 } / job.compute().bytes())
+            .with("PHASE", phase / job.compute().bytes())
             .with("TEAM_BYTES", self.bytes)
             .with("A_PITCH", self.matrix.pitch)
             .with("A_STRIDE", self.matrix.stride)

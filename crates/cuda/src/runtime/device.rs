@@ -11,7 +11,6 @@ use cudarc::driver::{CudaContext, DriverError};
 pub(crate) struct Limits {
     /// The compute capability: 90 for sm_90.
     pub arch: u32,
-    pub multiprocessors: usize,
     /// The most shared memory that a block can opt into, in bytes.
     pub shared_per_block: usize,
 }
@@ -20,8 +19,8 @@ impl Limits {
     /// The oldest and the newest architecture that tests compile for: a T4 and an H100.
     #[cfg(test)]
     pub const TESTED: [Self; 2] = [
-        Self { arch: 75, multiprocessors: 40, shared_per_block: 64 << 10 },
-        Self { arch: 90, multiprocessors: 132, shared_per_block: 227 << 10 },
+        Self { arch: 75, shared_per_block: 64 << 10 },
+        Self { arch: 90, shared_per_block: 227 << 10 },
     ];
 
     /// Asks the driver once for each device.
@@ -40,7 +39,6 @@ impl Limits {
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(Self {
             arch: (10 * major + minor) as u32,
-            multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
             shared_per_block: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 as usize,
         })
