@@ -145,7 +145,8 @@ fn verify(inputs: &[Tensor], outputs: &[Tensor], axis: usize) -> Result<()> {
     for system in (0..samples).map(|sample| sample * (batch - 1) / (samples - 1).max(1)) {
         let line = |tensor: &Tensor| -> Result<Vec<f64>> {
             let own = tensor.narrow(1 - axis, system.min(tensor.dim(1 - axis)? - 1), 1)?;
-            Ok(own.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
+            // Candle would bring the whole storage of a contiguous view to the host.
+            Ok(own.force_contiguous()?.flatten_all()?.to_dtype(DType::F64)?.to_vec1()?)
         };
         let lines = inputs.iter().chain(outputs).map(line).collect::<Result<Vec<_>>>()?;
         let [lower, diag, upper, b, x, gradients @ ..] = &lines[..] else {

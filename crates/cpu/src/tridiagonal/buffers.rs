@@ -6,9 +6,9 @@ use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
 use batchlin_core::{Element, Real, Result, require_len};
 
-use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
+use super::{determinant, pages};
 use crate::memory::Shared;
 use crate::simd::{self, Float};
 use crate::{Stored, allocate};
@@ -34,6 +34,7 @@ pub fn run<E: Stored>(
     let mut outputs = [const { None }; 4];
     for (output, len) in outputs.iter_mut().zip(lens) {
         *output = len.map(|len| allocate::<E>(op, len)).transpose()?;
+        output.iter_mut().for_each(|output| pages::touch(output.spare_capacity_mut()));
     }
     let mut info = routine.has_info().then(|| allocate(op, problem.count)).transpose()?;
     info.iter_mut().for_each(|info| info.resize(problem.count, 0));

@@ -5,6 +5,7 @@ mod determinant;
 mod drive;
 mod number;
 mod operand;
+mod pages;
 mod panels;
 mod partition;
 mod plan;

@@ -21,9 +21,13 @@ const ROW_COST: usize = 8;
 const STRIP_BYTES: [usize; 2] = [1024, 4096];
 /// Within those, a strip is as wide as keeps its factors to this many bytes.
 const FACTOR_BYTES: usize = 1 << 20;
+/// And those of all threads to this many.
+const ALL_FACTOR_BYTES: usize = 8 << 20;
 /// With more rows than this, the factors of a strip that wide would go out to memory and back, which
 /// costs more than eliminating twice.
 const STAGED_ROWS: usize = 1536;
+/// The same for the strips of all threads together, whose workspace would have to be faulted in.
+const STAGED_TOTAL: usize = 4096;
 /// The rows whose factors are then kept at once.
 const STAGE: usize = 8 * INTERLEAVED_BLOCK;
 /// The rows of an interleaved strip that are read at once.
@@ -67,7 +71,9 @@ impl Plan {
         let chunks = if split && rows >= 4 * CHUNK { rows / CHUNK } else { 1 };
         let longest = rows - (chunks - 1) * CHUNK;
         let interleaved = problem.neighbours >= lanes.max(2);
-        let stage = if interleaved && rows > STAGED_ROWS { STAGE } else { rows };
+        let workers = parallel::workers(count * chunks, rows / chunks * ROW_COST);
+        let staged = rows > STAGED_ROWS || rows > STAGE && rows * workers > STAGED_TOTAL;
+        let stage = if interleaved && staged { STAGE } else { rows };
         let kept = match product {
             true => 0,
             false if chunks > 1 || problem.periodic => partition::numbers(longest),
@@ -78,13 +84,12 @@ impl Plan {
         let shared = bands.iter().all(|band| matches!(band.batch.dims(), [(_, 0), ..]));
         let entry = bytes * problem.parts();
         let (mut width, block) = if interleaved {
-            let fitting = FACTOR_BYTES / kept.max(1);
+            let fitting = FACTOR_BYTES.min(ALL_FACTOR_BYTES / workers) / kept.max(1);
             (fitting.clamp(STRIP_BYTES[0], STRIP_BYTES[1]) / entry, INTERLEAVED_BLOCK)
         } else {
             let vectors = if shared && chunks == 1 { MOST_VECTORS } else { STRIP_ROWS / rows };
             (lanes * vectors.clamp(1, MOST_VECTORS), BLOCK_BYTES / entry)
         };
-        let workers = parallel::workers(count * chunks, rows / chunks * ROW_COST);
         // Thomas' algorithm keeps two numbers a row, and may take the memory of one.
         let at_once = count * chunks / if method == Method::Thomas { 2 } else { 1 };
         width = (width.min(at_once / workers) / lanes).max(1) * lanes;

@@ -3,6 +3,7 @@
 
 use super::operand::{Job, Operand};
 use super::strip::Strip;
+use crate::memory;
 
 /// How far below the present row an interleaved strip fetches, in bytes of the strip.
 const DISTANCE: usize = 4096;
@@ -72,9 +73,7 @@ impl Cursor<'_> {
     #[inline(always)]
     pub fn fetch<N>(&self, operands: std::ops::Range<usize>, group: usize) {
         for at in operands {
-            for line in 0..size_of::<N>().div_ceil(64) {
-                hint(self.places[at].wrapping_add(group * size_of::<N>() + 64 * line));
-            }
+            memory::prefetch(self.places[at].cast::<N>().wrapping_add(group), 1);
         }
     }
 
@@ -86,19 +85,4 @@ impl Cursor<'_> {
             self.places[at] = self.places[at].wrapping_add(self.steps[at]);
         }
     }
-}
-
-#[inline(always)]
-fn hint(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch cannot fault, and every x86-64 CPU has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch cannot fault, and changes no state.
-    unsafe {
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
 }
