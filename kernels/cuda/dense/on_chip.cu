@@ -14,13 +14,16 @@ constexpr bool OUTER_PRODUCT = TASK == SOLVE_GRAD && WANTS_SECOND;
 // Whether the rows of the factors still lie where the input had them.
 constexpr bool UNSORTED = SOURCE == PIVOTED && GROUP > 1;
 
+// The compiler widens loads up to 16 bytes. Aligned members keep those off their neighbours, which
+// other threads may be writing.
 struct alignas(16) Shared {
   alignas(16) T matrices[SLOTS * A_STRIDE];
   alignas(16) T sides[HAS_SIDES ? SLOTS * X_STRIDE : 1];
   alignas(16) T solutions[OUTER_PRODUCT ? SLOTS * X_STRIDE : 1];
-  Place places[SLOTS];
-  T gains[SLOTS];  // what each slot's result is multiplied by; zero gives zeros whatever it holds
-  u32 records[SLOTS * Records::STRIDE];
+  alignas(16) Place places[SLOTS];
+  // What each slot's result is multiplied by; zero gives zeros whatever the tile holds.
+  alignas(16) T gains[SLOTS];
+  alignas(16) u32 records[SLOTS * Records::STRIDE];
   Bid bids[2 * TEAM / WARP];
 };
 static_assert(sizeof(Shared) <= TEAM_BYTES && TEAM_BYTES % 16 == 0, "the host sizes `Shared`");
