@@ -10,8 +10,10 @@ use crate::reference::{LIMIT, STABLE, Setup, System};
 /// Lengths on both sides of each chunk, tile and level.
 const LENGTHS: &[usize] = &[
     1, 2, 3, 4, 5, 7, 8, 9, 10, 16, 17, 31, 40, 64, 65, 100, 257, 512, 1024, 1025, 2049, 4096,
-    4162, 9001, 33_001,
+    4162, 9001,
 ];
+
+const BEYOND_A_CLUSTER: usize = 33_001;
 
 fn check(
     setup: Setup,
@@ -43,7 +45,7 @@ fn every_length(method: Method, dtype: DType, complex: bool, device: &Device) ->
         if method == Method::Thomas { DOMINANT.to_vec() } else { [DOMINANT, HARD].concat() };
     for periodic in [false, true] {
         let setup = Setup { dtype, method, periodic, complex, ..Setup::PLAIN };
-        for &m in LENGTHS {
+        for &m in LENGTHS.iter().chain(device.is_cuda().then_some(&BEYOND_A_CLUSTER)) {
             check(setup, &families, m, if m < 300 { 3 } else { 1 }, device)?;
         }
     }

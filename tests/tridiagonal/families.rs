@@ -66,8 +66,7 @@ impl Family {
                 self == ZeroDiagonal && !m.is_multiple_of(4)
             }
             ZeroDiagonal | Clement => m.is_multiple_of(2),
-            // The condition of these grows exponentially.
-            Dorr => m <= 40,
+
             _ => true,
         }
     }
@@ -87,6 +86,9 @@ impl Family {
             let weak = [rows.last().map_or(l, |above| above[2].copysign(l)), d, u, b];
             let drift = (0.5 - (i + 1.0) / (n + 1.0)) * (n + 1.0);
             let viscosity = 0.01 * (n + 1.0) * (n + 1.0);
+            // Dorr's rows sum to zero, which is singular if they wrap around, and as good as that in f32.
+            let margin =
+                if setup.periodic || setup.dtype == DType::F32 { 1e-4 * viscosity } else { 0.0 };
             rows.push(match self {
                 Diagonal => [0.0, strong[1], 0.0, b],
                 RowDominant | Tiny | Huge | Graded | SteeplyGraded | ColumnDominant => strong,
@@ -96,7 +98,7 @@ impl Family {
                 Diffusion => [-1.0, 2.001, -1.0, b],
                 Dorr => [
                     -viscosity + drift.min(0.0),
-                    2.0 * viscosity + drift.abs() + 0.01,
+                    2.0 * viscosity + drift.abs() + margin,
                     -viscosity - drift.max(0.0),
                     b,
                 ],
