@@ -91,7 +91,8 @@ impl Plan {
             (lanes * vectors.clamp(1, MOST_VECTORS), BLOCK_BYTES / entry)
         };
         // Thomas' algorithm keeps two numbers a row, and may take the memory of one.
-        let at_once = count * chunks / if method == Method::Thomas { 2 } else { 1 };
+        let at_once =
+            count * chunks / if method == Method::Thomas && stage == rows { 2 } else { 1 };
         width = (width.min(at_once / workers) / lanes).max(1) * lanes;
         let block = block.min(rows);
 
