@@ -33,15 +33,20 @@ pub(crate) fn for_ranges<W: Send>(
     if workers <= 1 {
         return work(0..units, &mut workspace[..scratch_len]);
     }
-    let piece = units.div_ceil(workers * PIECES_PER_WORKER).max(1);
-    let next = AtomicUsize::new(0);
+    let (pieces, next) = (workers * PIECES_PER_WORKER, AtomicUsize::new(0));
+    let piece = units.div_ceil(pieces);
     let drain = |scratch: &mut [W]| {
         loop {
-            let start = next.fetch_add(piece, Ordering::Relaxed);
-            if start >= units {
+            let claim = next.fetch_add(1, Ordering::Relaxed);
+            if claim >= pieces {
                 break;
             }
-            work(start..units.min(start + piece), scratch);
+            // Claims made together lie far apart. Threads that met in a fresh huge page would each
+            // have the system clear one, and all but one in vain.
+            let start = (claim % workers * PIECES_PER_WORKER + claim / workers) * piece;
+            if start < units {
+                work(start..units.min(start + piece), scratch);
+            }
         }
     };
     if scratch_len == 0 {
