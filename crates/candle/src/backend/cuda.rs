@@ -1,13 +1,22 @@
 //! Jobs on Candle's CUDA storage, on the device's own stream.
 
-use batchlin_core::{Index, Inputs, Job, Outputs, PivotJob};
+use batchlin_core::{Element, Index, Inputs, Job, Outputs, PivotJob};
 use batchlin_cuda::cudarc::driver::CudaStream;
 use batchlin_cuda::{Buffer, BufferMut, Prepared};
 use candle_core::{CudaDevice, CudaStorage, DType, Result, Storage, WithDType};
 
-use super::{Held, View, dtype_of};
+use super::{Held, View};
 use crate::check::{OrCandle, refuse};
 use crate::cuda::{allocate, read, write};
+
+fn dtype_of(element: Element) -> DType {
+    match element {
+        Element::F16 => DType::F16,
+        Element::BF16 => DType::BF16,
+        Element::F32 => DType::F32,
+        Element::F64 => DType::F64,
+    }
+}
 
 fn input<'a>(op: &'static str, view: View<'a>, stream: &'a CudaStream) -> Result<Buffer<'a>> {
     match view.storage {

@@ -4,7 +4,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 
-use batchlin_core::{Element, Inputs, Job, Outputs, PivotJob};
+use batchlin_core::{Inputs, Job, Outputs, PivotJob};
 use candle_core::backend::{BackendDevice, BackendStorage};
 use candle_core::op::BackpropOp;
 use candle_core::{
@@ -95,15 +95,6 @@ pub(crate) fn tensor(storage: Storage, shape: impl Into<Shape>) -> Tensor {
 /// An output that the job is known to have.
 pub(crate) fn present(op: &'static str, output: Option<Storage>) -> Result<Storage> {
     output.map_or_else(|| refuse(op, "result", "an output", "none"), Ok)
-}
-
-fn dtype_of(element: Element) -> DType {
-    match element {
-        Element::F16 => DType::F16,
-        Element::BF16 => DType::BF16,
-        Element::F32 => DType::F32,
-        Element::F64 => DType::F64,
-    }
 }
 
 fn upload(storage: Storage, device: &Device) -> Result<Storage> {
@@ -205,7 +196,7 @@ pub(crate) fn run_pivots(
 
 #[cfg(test)]
 mod tests {
-    use batchlin_core::{Matrices, Operand, Pivoting, Source, Task};
+    use batchlin_core::{Element, Matrices, Operand, Pivoting, Source, Task};
 
     use super::*;
 

@@ -35,7 +35,7 @@ macro_rules! in_runs {
         in_runs!($cols, $left, $W, $body, 8 4 1);
     }};
     ($cols:expr, $left:ident, $W:ident, $body:expr, $($width:literal)*) => {$(
-        while $left + $width <= $cols {
+        while $cols - $left >= $width {
             const $W: usize = $width;
             $body;
             $left += $width;
