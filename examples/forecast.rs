@@ -157,11 +157,17 @@ fn main() -> Result<()> {
     let log_tau = Var::new(0f64, &device)?;
     let log_rmse =
         |log_tau: &Tensor| Ok(((windows.errors(log_tau)?.sqr()?.mean(0)? + 1e-24)?.log()? * 0.5)?);
-    let rmse = |log: f64| significant(log.exp() * windows.scale, 5);
-    let best = minimize(&log_tau, 1e-7, log_rmse, |log| format!("rmse {}", rmse(log)))?;
+    let describe = |log: f64| format!("rmse {}", significant(log.exp() * windows.scale, 5));
+    minimize(&log_tau, 1e-7, log_rmse, describe)?;
 
-    let errors = (windows.errors(&log_tau)? * windows.scale)?.to_vec1()?;
+    let errors = windows.errors(&log_tau)?;
+    let rmse = errors.sqr()?.mean(0)?.sqrt()?.to_scalar::<f64>()? * windows.scale;
+    let errors = (errors * windows.scale)?.to_vec1()?;
     println!("plot: {}", plot(&series, &errors)?.display());
-    println!("tau={} rmse={}", significant(log_tau.to_scalar::<f64>()?.exp(), 4), rmse(best));
+    println!(
+        "tau={} rmse={}",
+        significant(log_tau.to_scalar::<f64>()?.exp(), 4),
+        significant(rmse, 5)
+    );
     Ok(())
 }
