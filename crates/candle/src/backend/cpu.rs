@@ -19,7 +19,8 @@ fn storage<'a>(op: &'static str, view: View<'a>) -> Result<&'a CpuStorage> {
     }
 }
 
-fn slice<'a, T: WithDType>(op: &'static str, view: View<'a>) -> Result<&'a [T]> {
+/// The storage from the view's first element on.
+pub(crate) fn slice<'a, T: WithDType>(op: &'static str, view: View<'a>) -> Result<&'a [T]> {
     Ok(storage(op, view)?.as_slice()?.get(view.layout.start_offset()..).unwrap_or_default())
 }
 

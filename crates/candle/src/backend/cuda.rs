@@ -18,7 +18,12 @@ fn dtype_of(element: Element) -> DType {
     }
 }
 
-fn input<'a>(op: &'static str, view: View<'a>, stream: &'a CudaStream) -> Result<Buffer<'a>> {
+/// The storage from the view's first element on.
+pub(crate) fn input<'a>(
+    op: &'static str,
+    view: View<'a>,
+    stream: &'a CudaStream,
+) -> Result<Buffer<'a>> {
     match view.storage {
         Held::Cuda(storage) => read(storage, view.layout, stream),
         _ => refuse(op, "device", "a CUDA device", format!("{:?}", view.device())),

@@ -1,8 +1,8 @@
 //! From Candle's storage to one routine of one backend.
 
-mod cpu;
+pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 
 use batchlin_core::{Inputs, Job, Outputs, PivotJob};
 use candle_core::backend::{BackendDevice, BackendStorage};
@@ -129,14 +129,11 @@ pub(crate) fn run(
 fn run_through_host(job: &Job, inputs: Inputs<View, View>) -> Result<Outputs<Storage, Storage>> {
     let device = inputs.a.device();
     has_kernels(&device);
-    let copy = |view: Option<View<'_>>| {
-        view.map(|view| view.download().map(|(storage, layout)| (storage, layout.clone())))
-            .transpose()
-    };
-    let (a, pivots, b, x) =
-        (inputs.a.download()?, copy(inputs.pivots)?, copy(inputs.b)?, copy(inputs.x)?);
-    let [pivots, b, x] = [&pivots, &b, &x]
-        .map(|copy| copy.as_ref().map(|(storage, layout)| View::new(storage, layout)));
+    let a = inputs.a.download()?;
+    let [pivots, b, x] = [inputs.pivots, inputs.b, inputs.x]
+        .map(|view| view.map(|view| view.download()).transpose());
+    let copies = [pivots?, b?, x?];
+    let [pivots, b, x] = copies.each_ref().map(|copy| copy.as_ref().map(on_host));
     let outputs = cpu::run(job, Inputs { a: on_host(&a), pivots, b, x })?;
     let back = |output: Option<Storage>| output.map(|storage| upload(storage, &device)).transpose();
     Ok(Outputs {

@@ -148,7 +148,7 @@ pub(super) fn solve(
     };
     let batch = &x.dims()[..x.rank() - 2];
     // A kernel gives one gradient a system, which is too many for a shared matrix.
-    let shared = system.batch().iter().product::<usize>() != batch.iter().product::<usize>();
+    let shared = system.is_shared_in(batch);
     let mut call = system.call(op, Task::SolveGrad { transposed }, batch, Some(&grad));
     call.inputs.x = target.track_op().then_some(&x);
     call.second = target.dtype();

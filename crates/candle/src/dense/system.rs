@@ -93,6 +93,11 @@ impl System {
         &self.a.dims()[..self.a.rank() - 2]
     }
 
+    /// Whether broadcasting to `batch` uses a matrix other than once.
+    pub fn is_shared_in(&self, batch: &[usize]) -> bool {
+        self.batch().iter().product::<usize>() != batch.iter().product::<usize>()
+    }
+
     pub fn solve(
         &self,
         op: &'static str,
@@ -164,7 +169,6 @@ impl System {
         let tracked =
             task != Task::Rcond && (self.target.track_op() || b.is_some_and(Tensor::track_op));
         let factoring = matches!(self.source, Source::Matrix(_));
-        let shared = self.batch().iter().product::<usize>() != batch.iter().product::<usize>();
         // The cofactors are the determinant's gradient for an incoming gradient of one.
         let one = matches!(task, Task::DetGrad { .. })
             .then(|| Tensor::ones((1, 1), self.a.dtype(), self.a.device()))
@@ -175,7 +179,7 @@ impl System {
             second: if task == Task::Rcond { self.a.dtype() } else { dtype },
             ..self.call(op, task, batch, sides.map(|sides| sides.matrices).or(one.as_ref()))
         };
-        let outputs = match if factoring && shared { None } else { call.run()? } {
+        let outputs = match if factoring && self.is_shared_in(batch) { None } else { call.run()? } {
             Some(outputs) => outputs,
             None if factoring => {
                 return LuOp::new(Pivoting::Partial)

@@ -4,8 +4,8 @@ use batchlin_core::tridiagonal::{Problem, Routine, Shapes};
 use batchlin_cpu::Stored;
 use candle_core::{CpuStorage, DType, Result, Storage, Tensor, WithDType};
 
-use crate::backend::{Held, View};
-use crate::check::{OrCandle, refuse};
+use crate::backend::{View, cpu};
+use crate::check::OrCandle;
 
 /// What a [`Routine`] has filled.
 pub(super) struct Filled {
@@ -49,7 +49,9 @@ impl Call<'_> {
         }
         match (inputs[0].storage, inputs[0].dtype()) {
             #[cfg(feature = "cuda")]
-            (Held::Cuda(storage), _) => self.on_cuda(&storage.device, &problem, inputs),
+            (crate::backend::Held::Cuda(storage), _) => {
+                self.on_cuda(&storage.device, &problem, inputs)
+            }
             (_, DType::F16) => self.on_cpu::<half::f16>(&problem, inputs),
             (_, DType::BF16) => self.on_cpu::<half::bf16>(&problem, inputs),
             (_, DType::F32) => self.on_cpu::<f32>(&problem, inputs),
@@ -57,15 +59,10 @@ impl Call<'_> {
         }
     }
 
-    fn misplaced<T>(self, view: View) -> Result<T> {
-        refuse(self.op, "operands", "one device", format!("another, {:?}", view.device()))
-    }
-
     fn on_cpu<E: Stored + WithDType>(self, problem: &Problem, inputs: [View; 5]) -> Result<Filled> {
         let mut slices: [&[E]; 5] = [&[]; 5];
         for (slice, view) in slices.iter_mut().zip(inputs) {
-            let Held::Cpu(storage) = view.storage else { return self.misplaced(view) };
-            *slice = storage.as_slice()?.get(view.layout.start_offset()..).unwrap_or_default();
+            *slice = cpu::slice(self.op, view)?;
         }
         let (outputs, info) =
             batchlin_cpu::tridiagonal::run(self.op, self.routine, problem, slices).or_candle()?;
@@ -99,10 +96,7 @@ impl Call<'_> {
         let needed = workspace_len(routine, problem, element);
         let mut workspace = allocate(compute_dtype(dtype), (needed > 0).then_some(needed))?;
 
-        let read = |at: usize| match inputs[at].storage {
-            Held::Cuda(storage) => cuda::read(storage, inputs[at].layout, &stream),
-            _ => self.misplaced(inputs[at]),
-        };
+        let read = |at: usize| crate::backend::cuda::input(op, inputs[at], &stream);
         let [first, second, third, fourth] = outputs.each_mut().map(Option::as_mut);
         let [first, second, third, fourth, reported, scratch] =
             [first, second, third, fourth, info.as_mut(), workspace.as_mut()]
