@@ -9,6 +9,8 @@ mod peers;
 mod timing;
 mod tridiagonal;
 
+use std::time::Instant;
+
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor};
 use clap::Parser;
@@ -31,9 +33,12 @@ struct Options {
     /// These sizes instead of the grid's; they need not be on it
     #[arg(long, value_delimiter = ',')]
     size: Vec<usize>,
-    /// This batch instead of the grid's
-    #[arg(long)]
-    batch: Option<usize>,
+    /// These batches instead of the grid's
+    #[arg(long, value_delimiter = ',')]
+    batch: Vec<usize>,
+    /// The grid's batch times each of these
+    #[arg(long, value_delimiter = ',', default_value = "1", conflicts_with = "batch")]
+    scale: Vec<usize>,
     /// Only these peers, or `none`
     #[arg(long, value_delimiter = ',')]
     peers: Vec<String>,
@@ -58,7 +63,9 @@ fn bytes(tensors: &[Tensor]) -> usize {
 
 fn run(case: &Case, device: &Device, peers: &mut Peers, bandwidth: f64) -> Result<()> {
     let work = (case.prepare)(case, device)?;
+    let start = Instant::now();
     let (outputs, peak) = memory::peak(device, || (work.run)())?;
+    let first_call = start.elapsed().as_secs_f64();
     (work.verify)(&outputs).context("wrong result")?;
     let (read, written) = (bytes(&work.inputs), bytes(&outputs));
     drop(outputs);
@@ -72,7 +79,7 @@ fn run(case: &Case, device: &Device, peers: &mut Peers, bandwidth: f64) -> Resul
     let listed: Vec<_> =
         times.iter().map(|(name, time)| format!("{name} {}", timing::micros(*time))).collect();
     println!(
-        "| {} | {} | {} | {} | {} | {} | {} | {} | {:.2} | {:.2} |",
+        "| {} | {} | {} | {} | {} | {} | {} | {} | {:.2} | {:.2} | {first_call:.2} |",
         case.op,
         case.dtype.as_str(),
         case.size,
@@ -99,15 +106,16 @@ fn main() -> Result<()> {
     let bandwidth = timing::copy_bandwidth(&device)?;
     println!("{}; copy {:.0} GB/s\n", timing::hardware(&device)?, bandwidth / 1e3);
     println!(
-        "| op | dtype | size | batch | µs | peers, µs | best peer / ours | target | ours / floor | workspace / input |"
+        "| op | dtype | size | batch | µs | peers, µs | best peer / ours | target | ours / floor | workspace / input | first call, s |"
     );
-    println!("|---|---|--:|--:|--:|---|--:|--:|--:|--:|");
+    println!("|---|---|--:|--:|--:|---|--:|--:|--:|--:|--:|");
     let mut peers = Peers::new(&device, options.peers)?;
-    for mut case in cases {
-        if let Some(batch) = options.batch {
-            (case.batch, case.target) = (batch, None);
+    for case in cases {
+        let scaled: Vec<_> = options.scale.iter().map(|scale| scale * case.batch).collect();
+        for &batch in if options.batch.is_empty() { &scaled } else { &options.batch } {
+            let case = Case { batch, target: case.target.filter(|_| batch == case.batch), ..case };
+            run(&case, &device, &mut peers, bandwidth).with_context(|| case.request())?;
         }
-        run(&case, &device, &mut peers, bandwidth).with_context(|| case.request())?;
     }
     Ok(())
 }

@@ -16,13 +16,15 @@ def torch_peer(device: str) -> Callable[[Request], dict[str, Run]]:
     def prepare(request: Request) -> dict[str, Run]:
         op = request.op.removeprefix("small_").removeprefix("one_")
 
-        def uniform(cols: int) -> "torch.Tensor":
-            shape = (request.batch, request.size, cols)
+        def uniform(cols: int, rows: int = request.size) -> "torch.Tensor":
+            shape = (request.batch, rows, cols)
             dtype = getattr(torch, request.dtype)
             x = torch.empty(shape, dtype=dtype, device=device).uniform_(-1, 1)
             return x.requires_grad_(op.endswith("_grad"))
 
-        a, b = uniform(request.size), uniform(1)
+        rows = request.size * (4 if op == "tall_lu" else 1)
+        cols = request.size * (4 if op == "wide_lu" else 1)
+        a, b = uniform(cols, rows), uniform(1)
         ones = torch.ones_like(a if op == "lu_grad" else b)
         run = {
             "lu": lambda: la.lu_factor_ex(a),
@@ -33,7 +35,7 @@ def torch_peer(device: str) -> Callable[[Request], dict[str, Run]]:
                 la.solve_ex(a, b)[0], (a, b), ones
             ),
             "lu_grad": lambda: torch.autograd.grad(la.lu_factor_ex(a)[0], a, ones),
-        }.get(op)
+        }.get(op.removeprefix("tall_").removeprefix("wide_"))
         if run is None:
             return {}
         if device == "cpu":

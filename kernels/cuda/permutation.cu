@@ -1,8 +1,8 @@
 // Pivots and permutations.
 //
-// Swaps are sequential, so one thread owns a permutation. Where they are short, a warp stages its
-// 32 in shared memory, which makes the swaps cheap and the global accesses coalesced. Where they
-// are long, a block owns one, fills it together, and leaves the swaps to its first thread.
+// Swaps are sequential, so one thread owns a permutation. Where they are short, a block stages HELD
+// of them in shared memory, which makes the swaps cheap and the global accesses coalesced. Where
+// they are long, a block owns one, fills it together, and leaves the swaps to its first thread.
 #include "common.cuh"
 
 using In = TypeOf<IN_TYPE>;
@@ -17,7 +17,8 @@ struct Arguments {
   i64 base;      // what the pivots count from
   i64 new_base;  // what CONVERT makes them count from
   Out* out;      // null if CONVERT only checks
-  u64* bad;      // the least index of a pivot outside the range, or null if they are trusted
+  u32* alarm;    // set if a pivot is outside the range; or null
+  u64* bad;      // the least index of such a pivot; or null
   const In* pivots;
   u64 step_stride;
   BatchMap batch;
@@ -27,6 +28,7 @@ struct Arguments {
 DEVICE u64 checked(const Arguments& job, In value, u64 index, u64 step) {
   const u64 pivot = u64(i64(value)) - job.base;
   if (pivot < job.size) return pivot;
+  if (job.alarm) *job.alarm = 1;
   if (job.bad) atomicMin(job.bad, index);
   return step;
 }
@@ -40,44 +42,42 @@ DEVICE void staged(const Arguments& job) {
   // A row has an odd number of words, so that the lanes start in different banks.
   constexpr u32 PITCH = SIZE | 1;
   // The low half of a word is the permutation's entry, and the high half the step's pivot.
-  __shared__ u32 memory[THREADS * PITCH];
-  const u32 lane = threadIdx.x % WARP;
-  const u64 first = u64(blockIdx.x) * THREADS + threadIdx.x - lane;
-  if (first >= job.count) return;
-  const u32 filled = min(u64(WARP), job.count - first);
-  u32* const words = memory + (threadIdx.x - lane) * PITCH;
+  __shared__ u32 words[HELD * PITCH];
+  const u64 first = u64(blockIdx.x) * HELD;
+  const u32 filled = min(u64(HELD), job.count - first);
 
-  constexpr u32 BATCH = STEPS < 16 ? STEPS : 16;  // loads in flight
-  for (u32 start = 0; start < STEPS; start += BATCH) {
+  constexpr u32 ROUNDS = (HELD * STEPS + THREADS - 1) / THREADS;
+  constexpr u32 BATCH = ROUNDS < 16 ? ROUNDS : 16;  // loads in flight
+  for (u32 start = 0; start < ROUNDS; start += BATCH) {
     In values[BATCH];
 #pragma unroll
     for (u32 b = 0; b < BATCH; b++) {
-      const u32 e = min((start + b) * WARP + lane, filled * STEPS - 1);
+      const u32 e = min((start + b) * THREADS + threadIdx.x, filled * STEPS - 1);
       values[b] =
           job.pivots[DENSE ? first * STEPS + e
                            : job.batch.offset(first + e / STEPS) + e % STEPS * job.step_stride];
     }
 #pragma unroll
     for (u32 b = 0; b < BATCH; b++) {
-      const u32 e = (start + b) * WARP + lane, step = e % STEPS;
+      const u32 e = (start + b) * THREADS + threadIdx.x, step = e % STEPS;
       if (e >= filled * STEPS) continue;
       words[e / STEPS * PITCH + step] =
           checked(job, values[b], first * STEPS + e, step) << 16 | step;
     }
   }
-  u16* const own = reinterpret_cast<u16*>(words + lane * PITCH);
-  for (u32 i = STEPS; i < SIZE; i++) own[2 * i] = i;
-  __syncwarp();
-  if (lane < filled) {
+  __syncthreads();
+  if (threadIdx.x < filled) {
+    u16* const own = reinterpret_cast<u16*>(words + threadIdx.x * PITCH);
+    for (u32 i = STEPS; i < SIZE; i++) own[2 * i] = i;
 #pragma unroll 8
     for (u32 step = 0; step < STEPS; step++) {
       const u16 old = own[2 * step], pivot = own[2 * step + 1];
       own[2 * step] = own[2 * pivot], own[2 * pivot] = old;
     }
   }
-  __syncwarp();
+  __syncthreads();
 #pragma unroll 8
-  for (u32 e = lane; e < filled * SIZE; e += WARP) {
+  for (u32 e = threadIdx.x; e < filled * SIZE; e += THREADS) {
     job.out[first * SIZE + e] = words[e / SIZE * PITCH + e % SIZE] & 0xffff;
   }
 }

@@ -22,9 +22,9 @@ on_every_device!(
 
 const THRESHOLD: f64 = 30.0;
 /// Both sides of every size at which a backend changes its regime or its thread group.
-const BOUNDARIES: [usize; 26] = [
-    1, 2, 8, 9, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29, 32, 33, 48, 49, 64, 65, 104, 105, 128, 129,
-    208, 209,
+const BOUNDARIES: [usize; 30] = [
+    1, 2, 8, 9, 10, 11, 12, 13, 16, 17, 20, 21, 24, 25, 28, 29, 32, 33, 48, 49, 64, 65, 96, 97,
+    104, 105, 128, 129, 152, 153,
 ];
 
 /// The samples as the device holds them, and their batch.

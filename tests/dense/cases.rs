@@ -303,12 +303,16 @@ fn the_last_of_many_matrices_is_right(device: &Device) -> Result<()> {
 
 /// The input is a broadcast view, so only the outputs take memory.
 fn more_than_two_to_the_32_elements(device: &Device) -> Result<()> {
-    let (few, repeats) = (uniform(&mut generator(0), &[3, 32, 32], DType::F32, device)?, 1_400_000);
-    let lu = few.broadcast_as((repeats, 3, 32, 32))?.lu()?;
-    // The factors are read in turn, as a dense input.
-    let (det, last) =
-        (lu.det()?.get(repeats - 1)?, lu.packed().get(repeats - 1)?.force_contiguous()?);
-    assert_eq!((bits(&last)?, bits(&det)?), (bits(few.lu()?.packed())?, bits(&few.lu()?.det()?)?));
+    for (n, repeats) in [(32, 1_400_000), (260, 21_200)] {
+        let few = uniform(&mut generator(0), &[3, n, n], DType::F32, device)?;
+        let (lu, b) = (few.broadcast_as((repeats, 3, n, n))?.lu()?, few.narrow(2, 0, 1)?);
+        // The factors are read in turn, as a dense input.
+        let results =
+            |lu: &Lu| Ok::<_, anyhow::Error>([lu.packed().clone(), lu.det()?, lu.solve(&b)?]);
+        for (all, expected) in results(&lu)?.iter().zip(results(&few.lu()?)?) {
+            assert!(bits(&all.get(repeats - 1)?.force_contiguous()?)? == bits(&expected)?);
+        }
+    }
     Ok(())
 }
 

@@ -14,10 +14,7 @@ fn results(a: &Tensor, b: &Tensor) -> Result<Vec<Tensor>> {
     let (lu, x) = (a.lu()?, tracked.solve(b)?);
     let mut results =
         vec![lu.packed().clone(), lu.pivots().clone(), a.solve(b)?, a.inv()?, a.slogdet()?.1];
-    // Larger matrices take their gradient through Candle's matrix product, whose bits are its own.
-    if a.dim(1)? <= 64 {
-        results.extend([gradient(&x, &tracked)?, gradient(tracked.lu()?.packed(), &tracked)?]);
-    }
+    results.extend([gradient(&x, &tracked)?, gradient(tracked.lu()?.packed(), &tracked)?]);
     Ok(results)
 }
 

@@ -13,6 +13,7 @@ mod gradients;
 mod halves;
 mod independence;
 mod kit;
+mod large;
 mod permutations;
 mod reference;
 mod views;

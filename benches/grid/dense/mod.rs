@@ -31,8 +31,8 @@ const LU_SIZES: [usize; 13] = [3, 4, 8, 12, 16, 24, 32, 48, 64, 100, 128, 256, 5
 const LU_TARGETS_F32: [f64; 13] = [2.5, 2.0, 2.4, 3.0, 3.0, 2.7, 2.5, 4.0, 4.0, 2.5, 2.5, 2.3, 2.5];
 const LU_TARGETS_F64: [f64; 13] = [1.7, 1.5, 1.9, 2.5, 2.3, 2.0, 1.8, 3.0, 3.0, 2.0, 2.0, 1.8, 1.8];
 
-const OTHER_SIZES: [usize; 6] = [4, 8, 16, 32, 64, 128];
-/// The GPU's targets in f32.
+const OTHER_SIZES: [usize; 7] = [4, 8, 16, 32, 64, 128, 256];
+/// The GPU's targets in f32, up to 128.
 const OTHER_TARGETS: [(&str, [f64; 6]); 6] = [
     ("solve", [5.0, 5.0, 5.0, 5.0, 5.0, 3.0]),
     ("inv", [6.0, 6.0, 6.0, 6.0, 6.0, 4.0]),
@@ -64,7 +64,10 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
     let mut cases = Vec::new();
     let mut row = |op, dtype, grid: &[usize], targets: &[f64]| {
         for &n in if sizes.is_empty() { grid } else { sizes } {
-            let listed = grid.iter().position(|&size| size == n).map(|place| targets[place]);
+            let listed = grid
+                .iter()
+                .position(|&size| size == n)
+                .and_then(|place| targets.get(place).copied());
             let target = if gpu { listed } else { cpu_target(op, n) };
             cases.push(case(op, dtype, n, (elements / (n * n).max(1)).max(1), target));
         }
@@ -73,6 +76,9 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
     row("lu", DType::F64, &LU_SIZES, &LU_TARGETS_F64);
     for (op, targets) in OTHER_TARGETS {
         row(op, DType::F32, &OTHER_SIZES, &targets);
+        if op != "permutation" {
+            row(op, DType::F64, &OTHER_SIZES, &[]);
+        }
     }
 
     let mut single = |op, dtype, size, batch, target| {
@@ -91,8 +97,17 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
         }
         single("triangular_64", DType::F32, 64, elements / (64 * 64), 2.0);
         single("triangular_128", DType::F32, 64, elements / (64 * 64), 2.0);
-        single("one_lu", DType::F32, 2048, 1, 1.0);
-        single("one_lu", DType::F64, 2048, 1, 1.0);
+        for (op, size, batch) in [
+            ("one_lu", 2048, 1),
+            ("one_lu", 4096, 1),
+            ("one_solve", 2048, 1),
+            ("one_inv", 2048, 1),
+            ("tall_lu", 256, 256),
+            ("wide_lu", 256, 256),
+        ] {
+            single(op, DType::F32, size, batch, 1.0);
+            single(op, DType::F64, size, batch, 1.0);
+        }
     } else {
         single("small_lu", DType::F32, 8, 1, 3.0);
     }

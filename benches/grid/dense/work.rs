@@ -22,13 +22,15 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
     let random = |cols| uniform(&[case.batch, n, cols], case.dtype, device);
     let variable = |cols| Ok::<_, anyhow::Error>(Var::from_tensor(&random(cols)?)?.into_inner());
     let (inputs, run, verify): (_, Run, verify::Check) = match op {
-        "lu" => {
+        "lu" | "tall_lu" | "wide_lu" => {
             let run: Run = |x| {
                 x[0].lu()
                     .map(|lu| vec![lu.packed().clone(), lu.pivots().clone(), lu.info().clone()])
                     .map_err(Into::into)
             };
-            (vec![random(n)?], run, verify::lu)
+            let long = |name| if op == name { 4 * n } else { n };
+            let shape = [case.batch, long("tall_lu"), long("wide_lu")];
+            (vec![uniform(&shape, case.dtype, device)?], run, verify::lu)
         }
         "solve" => (vec![random(n)?, random(1)?], |x| Ok(vec![x[0].solve(&x[1])?]), verify::solve),
         "inv" => (vec![random(n)?], |x| Ok(vec![x[0].inv()?]), verify::inv),

@@ -1,5 +1,6 @@
 //! Candle's CUDA storage as the backend's buffers.
 
+use batchlin_core::Error;
 use batchlin_cuda::cudarc::driver::CudaStream;
 use batchlin_cuda::{Buffer, BufferMut};
 use candle_core::backend::{BackendDevice, BackendStorage};
@@ -46,8 +47,19 @@ pub(crate) fn write<'a>(
 }
 
 /// Storage for a result, which a kernel must fill before anything reads it.
-pub(crate) fn allocate(device: &CudaDevice, dtype: DType, len: usize) -> Result<CudaStorage> {
+pub(crate) fn allocate(
+    op: &'static str,
+    device: &CudaDevice,
+    dtype: DType,
+    len: usize,
+) -> Result<CudaStorage> {
     batchlin_cuda::keep_freed_memory(device.cuda_stream().context()).or_candle()?;
     // SAFETY: device memory is only read by kernels and copies, and any bits are a valid number.
-    unsafe { device.alloc_uninit(&len.into(), dtype) }
+    unsafe { device.alloc_uninit(&len.into(), dtype) }.map_err(|error| {
+        let bytes = len.saturating_mul(dtype.size_in_bytes());
+        match error.to_string().contains("OUT_OF_MEMORY") {
+            true => candle_core::Error::wrap(Error::out_of_memory(op, bytes)),
+            false => error,
+        }
+    })
 }

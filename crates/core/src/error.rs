@@ -57,7 +57,7 @@ pub enum Error {
         info: u32,
     },
 
-    /// The host could not provide memory for a result or a workspace.
+    /// The host or the device could not provide memory for a result or a workspace.
     #[error("{op}: cannot allocate {bytes} bytes")]
     #[non_exhaustive]
     OutOfMemory {

@@ -13,6 +13,7 @@ mod pivots;
 mod problem;
 pub mod rules;
 mod shape;
+pub mod spans;
 pub mod tridiagonal;
 
 pub use element::{Element, Index, Real};

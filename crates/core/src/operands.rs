@@ -58,6 +58,7 @@ pub fn square<'a>(op: &'static str, a: &'a [usize]) -> Result<&'a [usize]> {
 /// # Errors
 /// If the shapes do not fit together.
 pub fn solve(op: &'static str, a: &[usize], b: &[usize], vectors: bool) -> Result<Dims> {
+    element_count(op, "a", a)?;
     let (own, n) = match matrices(op, "a", a) {
         Ok((batch, rows, cols)) if rows == cols => (batch, rows),
         _ => {

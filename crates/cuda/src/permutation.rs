@@ -1,13 +1,14 @@
 //! Checking and converting pivots, and making permutations. Mirrors `permutation.cu`.
 
-use batchlin_core::{Index, PivotJob, PivotTask, Result};
+use batchlin_core::{Index, PivotJob, PivotTask, Result, spans};
 use batchlin_kernels::dense::PERMUTATION;
 use cudarc::driver::{CudaStream, result};
 
-use crate::runtime::{BatchMap, Buffer, BufferMut, Checked, Grid, Variant, launch};
+use crate::runtime::{BatchMap, Buffer, BufferMut, Checked, Grid, Variant, alarm, launch};
 
 /// The longest permutations of which a warp's fit in static shared memory.
 const MAX_STAGED: usize = 375;
+const THREADS: usize = 256;
 
 #[repr(C)]
 struct Arguments {
@@ -17,6 +18,7 @@ struct Arguments {
     base: i64,
     new_base: i64,
     out: u64,
+    alarm: u64,
     bad: u64,
     pivots: u64,
     step_stride: u64,
@@ -26,27 +28,31 @@ struct Arguments {
 fn plan<In: Index, Out: Index>(job: &PivotJob) -> (Variant, Grid) {
     let (count, steps, size) = (job.count(), job.steps(), job.size);
     let staged = job.task == PivotTask::Permutation && steps > 0 && size <= MAX_STAGED;
-    let (mode, threads, all_threads) = match job.task {
-        PivotTask::Permutation if staged => (0, if size <= 16 { 256 } else { 32 }, count),
-        PivotTask::Permutation if steps > 0 => (1, 128, count.saturating_mul(128)),
-        PivotTask::Permutation => (2, 256, count * size),
-        PivotTask::Rebase(_) => (3, 256, count * steps),
+    // Short permutations fill a block; of long ones, it has a warp's worth.
+    let held = if size <= 16 { THREADS } else { 32 };
+    let (mode, blocks) = match job.task {
+        PivotTask::Permutation if staged => (0, count.div_ceil(held)),
+        PivotTask::Permutation if steps > 0 => (1, count),
+        PivotTask::Permutation => (2, (count * size).div_ceil(THREADS)),
+        PivotTask::Rebase(_) => (3, (count * steps).div_ceil(THREADS)),
     };
     let variant = Variant::of(&PERMUTATION)
         .with("MODE_CODE", mode)
         .with("IN_TYPE", In::CODE)
         .with("OUT_TYPE", Out::CODE)
-        .with("THREADS", threads)
+        .with("THREADS", THREADS)
+        .with("HELD", if staged { held } else { 1 })
         .with("STEPS", if staged { steps } else { 1 })
         .with("SIZE", if staged { size } else { 1 })
         .with("DENSE", staged && job.pivots.is_dense());
-    (variant, Grid { blocks: all_threads.div_ceil(threads), threads, shared: 0 })
+    (variant, Grid { blocks, threads: THREADS, shared: 0 })
 }
 
 /// Queues the job, and waits for its check unless the pivots are trusted.
 ///
 /// `pivots` may be absent if there are none, and `out` for a [`PivotTask::Rebase`] that only checks.
-/// `status` is one `u64` of scratch for the check.
+/// `status` is one `u64` of scratch for the check. Without it the check is quicker, but allocates:
+/// a word of host memory once, and one on the device if it fails.
 ///
 /// # Errors
 /// If a pivot is out of range, a buffer is short or on another device, or the launch fails.
@@ -64,7 +70,7 @@ pub fn run_pivots<In: Index, Out: Index>(
     };
     let checks = !job.trusted && job.pivots.span() > 0;
     let only_checks = out.is_none() && job.task != PivotTask::Permutation;
-    let arguments = Arguments {
+    let mut arguments = Arguments {
         count: job.count() as u64,
         steps: job.steps() as u64,
         size: job.size as u64,
@@ -77,22 +83,35 @@ pub fn run_pivots<In: Index, Out: Index>(
             if only_checks { 0 } else { len },
             size_of::<Out>(),
         )?,
-        bad: if checks { address("workspace", status.map(|status| &**status), 1, 8)? } else { 0 },
+        alarm: 0,
+        bad: 0,
         step_stride: job.pivots.col_stride as u64,
         batch: BatchMap::new(job.op, "pivots", &job.pivots.batch)?,
     };
     let (variant, grid) = plan::<In, Out>(job);
-    if checks {
-        stream.context().bind_to_thread().checked("cuCtxSetCurrent")?;
-        // SAFETY: `bad` is a checked buffer of eight bytes.
-        unsafe { result::memset_d8_async(arguments.bad, 0xff, 8, stream.cu_stream()) }
-            .checked("cuMemsetD8Async")?;
-    }
+    let _span = spans::pivots::<In>(job, "cuda", &variant).entered();
     // SAFETY: `Arguments` mirrors the kernel's struct, and its buffers are checked against the job.
-    unsafe { launch(stream, &variant, grid, &arguments) }?;
+    let queue = |arguments: &Arguments| unsafe { launch(stream, &variant, grid, arguments) };
     if !checks {
-        return Ok(());
+        return queue(&arguments);
     }
+    let Some(status) = status else {
+        if !alarm::is_raised_by(stream, |alarm| queue(&Arguments { alarm, ..arguments }))? {
+            return Ok(());
+        }
+        // Again, to name the first bad pivot.
+        let owner = stream.context().default_stream();
+        let mut status = owner.alloc_zeros::<u64>(1).checked("cuMemAllocAsync")?;
+        owner.synchronize().checked("cuStreamSynchronize")?;
+        let status = BufferMut::new(&mut status, stream);
+        return run_pivots::<In, Out>(job, stream, pivots, out, Some(&status));
+    };
+    arguments.bad = address("workspace", Some(status), 1, 8)?;
+    stream.context().bind_to_thread().checked("cuCtxSetCurrent")?;
+    // SAFETY: `bad` is a checked buffer of eight bytes.
+    unsafe { result::memset_d8_async(arguments.bad, 0xff, 8, stream.cu_stream()) }
+        .checked("cuMemsetD8Async")?;
+    queue(&arguments)?;
     // SAFETY: as for the memset.
     let index = match unsafe { fetch::<u64>(stream, arguments.bad) }? {
         u64::MAX => return Ok(()),
@@ -135,8 +154,7 @@ mod tests {
         for job in jobs.iter().chain([&job(PivotTask::Rebase(1), 4, 4)]) {
             for (variant, _) in [plan::<u32, i32>(job), plan::<i64, i64>(job)] {
                 for limits in Limits::TESTED {
-                    let image =
-                        variant.compile(limits.arch).unwrap_or_else(|error| panic!("{error}"));
+                    let image = variant.compile(&limits).unwrap_or_else(|error| panic!("{error}"));
                     assert!(image.starts_with(b"\x7fELF"), "{variant:?}");
                 }
             }

@@ -48,6 +48,7 @@ struct Arguments {
   u32 *pivots_out, *info;
   Result* result;
   Second* second;
+  T* workspace;
   View<TypeOf<A_TYPE>> a;
   View<u32> pivots;
   View<TypeOf<B_TYPE>> b;

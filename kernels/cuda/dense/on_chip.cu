@@ -114,8 +114,13 @@ struct Worker {
     team.store<M, N, W>(job.packed, [&](int s, int row, int col) {
       return matrix(s).template pack<W>(row_of(s, row), col);
     });
-    team.store<1, STEPS, 1>(
-        job.pivots_out, [&](int s, int, int k) { return Pack<u32, 1>{u32(records(s).pivot(k))}; });
+    constexpr int RUN = GROUP == 1 ? width_for(STEPS) : 1;
+    team.store<1, STEPS, RUN>(job.pivots_out, [&](int s, int, int k) {
+      Pack<u32, RUN> pivots;
+#pragma unroll
+      for (int w = 0; w < RUN; w++) pivots.at[w] = records(s).pivot(k + w);
+      return pivots;
+    });
   }
 
   template <class Visit>
@@ -160,9 +165,9 @@ struct Worker {
       if constexpr (TASK == SOLVE_GRAD) {
         solve<!TRANSPOSED>();
       } else if constexpr (TASK == INVERSE_GRAD) {
-        solve_lines<true>(columns, records(slot));
+        solve_with_swaps<true>(columns, records(slot));
         team_sync();
-        solve_lines<false>(rows, records(slot));
+        solve_with_swaps<false>(rows, records(slot));
       } else if constexpr (TASK == FACTOR_GRAD) {
         columns.multiply<LTransposed>([](int col, int row) { return row > col; });
         team_sync();

@@ -3,6 +3,7 @@
 #include "dense/job.cuh"
 
 constexpr bool SINGLE = sizeof(T) == 4;
+constexpr int WIDEST = 16 / sizeof(T);  // the entries of the widest access
 constexpr u32 NONE = 0xffffffffu;
 
 DEVICE bool is_finite(T x) { return x - x == 0; }

@@ -1,16 +1,7 @@
 // Triangular solves and products with factors and right sides that are both in shared memory.
 #pragma once
 #include "dense/team.cuh"
-
-// A triangle of the tile or, if FLIPPED, of its transpose.
-template <bool LOWER_, bool UNIT_, bool FLIPPED_>
-struct Part {
-  static constexpr bool LOWER = LOWER_, UNIT = UNIT_, FLIPPED = FLIPPED_;
-};
-using L = Part<true, true, false>;
-using U = Part<false, false, false>;
-using LTransposed = Part<false, true, true>;
-using UTransposed = Part<true, false, true>;
+#include "dense/triangles.cuh"
 
 // Many right sides: a thread owns whole lines of the tile, its columns or its rows, and works down
 // them a block at a time. All threads read the same block of the factors.
@@ -208,29 +199,6 @@ struct Spread {
   }
 };
 
-// The triangular solves that make up one with the source matrix, or with its transpose.
-template <bool FLIPPED, class Solver>
-DEVICE void solve_triangles(Solver& solver) {
-  if constexpr (TRIANGULAR) {
-    solver.template solve<Part<IS_LOWER != FLIPPED, IS_UNIT, FLIPPED>>();
-  } else if constexpr (FLIPPED) {
-    solver.template solve<UTransposed>();
-    solver.template solve<LTransposed>();
-  } else {
-    solver.template solve<L>();
-    solver.template solve<U>();
-  }
-}
-
-constexpr bool SWAPS = SOURCE == PIVOTED || SOURCE == FACTORS;
-
-template <bool FLIPPED, bool ROWS>
-DEVICE void solve_lines(Lines<ROWS> lines, Records records) {
-  if constexpr (SWAPS && !FLIPPED) lines.template swap<false>(records);
-  solve_triangles<FLIPPED>(lines);
-  if constexpr (SWAPS && FLIPPED) lines.template swap<true>(records);
-}
-
 template <bool FLIPPED>
 DEVICE void solve_spread(Matrix factors, Records records, Sides sides, int lane) {
   Spread spread{factors, lane % LANES};
@@ -267,6 +235,6 @@ DEVICE void solve_columns(Matrix factors, Records records, Sides sides, int lane
   if constexpr (GROUP > 1 && (SIDES == 1 || SIDES * 8 <= N)) {
     solve_spread<FLIPPED>(factors, records, sides, lane);
   } else {
-    solve_lines<FLIPPED>(Lines<false>{factors, sides, lane}, records);
+    solve_with_swaps<FLIPPED>(Lines<false>{factors, sides, lane}, records);
   }
 }

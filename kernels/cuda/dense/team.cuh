@@ -3,6 +3,7 @@
 // GROUP threads work on one matrix. A team is what synchronizes: a warp with one or more groups, or
 // a block that is one group. A team's matrices are neighbours, so it copies them together.
 #pragma once
+#include "dense/copy.cuh"
 #include "dense/scalar.cuh"
 
 constexpr int M = A_ROWS, N = A_COLS;
@@ -10,7 +11,6 @@ constexpr int TEAM = GROUP > WARP ? GROUP : WARP;
 constexpr int SLOTS = TEAM / GROUP;                 // matrices a team
 constexpr int LANES = GROUP < WARP ? GROUP : WARP;  // the part of a group that can shuffle
 constexpr int STEPS = M < N ? M : N;
-constexpr int WIDEST = 16 / sizeof(T);
 static_assert(GROUP <= WARP || TEAMS == 1, "a team of several warps uses the block's barrier");
 
 // The widest access that all these lengths are multiples of.
@@ -83,11 +83,13 @@ struct Team {
   template <int ROWS, int COLS, int W, class Visit>
   DEVICE void each_dense(Visit visit) const {
     constexpr u32 ITEM = ROWS * COLS, ROUNDS = (SLOTS * ITEM / W + TEAM - 1) / TEAM;
-#pragma unroll(ROUNDS <= 32 ? ROUNDS : 8)
+    // If a round is whole rows, a thread keeps its column, and its addresses differ by constants.
+    // If not, unrolling many would keep the load's indices in registers until the store.
+    constexpr bool WHOLE_ROWS = TEAM * W % COLS == 0;
+    constexpr u32 MOST = WHOLE_ROWS || GROUP == 1 ? 32 : 10;
+#pragma unroll(ROUNDS <= MOST ? ROUNDS : ROUNDS <= 32 ? 4 : 8)
     for (u32 round = 0; round < ROUNDS; round++) {
       const u32 index = (round * TEAM + thread) * W;
-      // If a round is whole rows, a thread keeps its column, and its addresses differ by constants.
-      constexpr bool WHOLE_ROWS = TEAM * W % COLS == 0;
       const u32 part = WHOLE_ROWS ? thread * W : index, lines = quotient<COLS>(part);
       const u32 line = lines + (WHOLE_ROWS ? round * (TEAM * W / COLS) : 0);
       const u32 slot = SLOTS > 1 ? quotient<ROWS>(line) : 0;
@@ -120,7 +122,8 @@ struct Team {
     constexpr int ROWS = Tile::ROWS, COLS = Tile::COLS, W = DENSE ? Tile::COPY_WIDTH : 1;
     const E* from = view.data + (DENSE ? first * (ROWS * COLS) : 0);
     const auto visit = [&](int slot, int row, int col, auto offset) {
-      if (COLS % W != 0 || wanted(row, col, W)) copy<W>(&tile.slot(slot)(row, col), from + offset);
+      if (COLS % W != 0 || wanted(row, col, W))
+        start_copy<W>(&tile.slot(slot)(row, col), from + offset);
     };
     if constexpr (DENSE) {
       each_dense<ROWS, COLS, W>(visit);
@@ -130,9 +133,7 @@ struct Team {
   }
 
   DEVICE void finish_loads() const {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
+    finish_copies();
     team_sync();
   }
 
@@ -152,29 +153,6 @@ struct Team {
         for (int w = 0; w < W; w++) out[index + w] = stored.at[w];
       }
     });
-  }
-
- private:
-  template <int W, class To, class From>
-  static DEVICE void copy(To* to, const From* from) {
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(To) == sizeof(From)) {
-      const u32 address = __cvta_generic_to_shared(to);
-      if constexpr (W * sizeof(To) == 16) {
-        asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address),
-                     "l"(from));
-      } else {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
-                     "n"(W * sizeof(To)));
-      }
-      return;
-    }
-#endif
-    const auto loaded = *reinterpret_cast<const Pack<From, W>*>(from);
-    Pack<To, W> converted;
-#pragma unroll
-    for (int w = 0; w < W; w++) converted.at[w] = To(loaded.at[w]);
-    *reinterpret_cast<Pack<To, W>*>(to) = converted;
   }
 };
 

@@ -44,12 +44,15 @@ pub(super) fn run(
 ) -> Result<Option<Outputs<Storage, Storage>>> {
     let stream = &device.cuda_stream();
     let Some(prepared) = Prepared::new(job, stream).or_candle()? else { return Ok(None) };
-    let lens = prepared.output_lens().or_candle()?;
-    let fresh = |dtype, len: Option<usize>| len.map(|len| allocate(device, dtype, len)).transpose();
+    let lens = job.output_lens().or_candle()?;
+    let fresh =
+        |dtype, len: Option<usize>| len.map(|len| allocate(job.op, device, dtype, len)).transpose();
     let mut packed = fresh(dtype_of(job.compute()), lens.packed)?;
     let (mut pivots, mut info) = (fresh(DType::U32, lens.pivots)?, fresh(DType::U32, lens.info)?);
     let (mut result, mut second) =
         (fresh(dtype_of(job.result), lens.result)?, fresh(dtype_of(job.second), lens.second)?);
+    let mut workspace =
+        fresh(dtype_of(job.compute()), Some(prepared.workspace_len()).filter(|&len| len > 0))?;
     {
         let inputs = Inputs {
             a: input(job.op, views.a, stream)?,
@@ -64,7 +67,7 @@ pub(super) fn run(
             result: output(&mut result, stream)?,
             second: output(&mut second, stream)?,
         };
-        prepared.run(stream, &inputs, &outputs).or_candle()?;
+        prepared.run(stream, &inputs, &outputs, &output(&mut workspace, stream)?).or_candle()?;
     }
     let [packed, pivots, info, result, second] =
         [packed, pivots, info, result, second].map(|output| output.map(Storage::Cuda));
@@ -77,20 +80,12 @@ pub(super) fn run_pivots<In: Index, Out: Index + WithDType>(
     pivots: Option<View>,
 ) -> Result<Storage> {
     let stream = &device.cuda_stream();
-    let mut out = allocate(device, Out::DTYPE, job.output_len::<Out>().or_candle()?)?;
-    let mut status =
-        (!job.trusted && job.steps() > 0).then(|| allocate(device, DType::I64, 1)).transpose()?;
+    let mut out = allocate(job.op, device, Out::DTYPE, job.output_len::<Out>().or_candle()?)?;
     {
         let pivots = pivots.map(|view| input(job.op, view, stream)).transpose()?;
-        let (out, status) = (write(&mut out, stream)?, output(&mut status, stream)?);
-        batchlin_cuda::run_pivots::<In, Out>(
-            job,
-            stream,
-            pivots.as_ref(),
-            Some(&out),
-            status.as_ref(),
-        )
-        .or_candle()?;
+        let out = write(&mut out, stream)?;
+        batchlin_cuda::run_pivots::<In, Out>(job, stream, pivots.as_ref(), Some(&out), None)
+            .or_candle()?;
     }
     Ok(Storage::Cuda(out))
 }

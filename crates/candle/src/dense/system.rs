@@ -176,7 +176,7 @@ impl System {
         let call = Call {
             keep_factors: factoring && tracked,
             result: dtype,
-            second: if task == Task::Rcond { self.a.dtype() } else { dtype },
+            second: dtype,
             ..self.call(op, task, batch, sides.map(|sides| sides.matrices).or(one.as_ref()))
         };
         let outputs = match if factoring && self.is_shared_in(batch) { None } else { call.run()? } {
@@ -201,7 +201,7 @@ impl System {
                 );
             }
         };
-        let sign = outputs.second.filter(|_| task != Task::Rcond).map(|sign| tensor(sign, batch));
+        let sign = outputs.second.map(|sign| tensor(sign, batch));
         let result = present(op, outputs.result)?;
         if !tracked {
             return Ok((tensor(result, shape), sign));

@@ -86,7 +86,7 @@ impl Call<'_> {
         let dtype = inputs[0].dtype();
         let (stream, element) = (device.cuda_stream(), element(op, "diag", dtype)?);
         let allocate = |dtype, len: Option<usize>| {
-            len.map(|len| cuda::allocate(device, dtype, len)).transpose()
+            len.map(|len| cuda::allocate(op, device, dtype, len)).transpose()
         };
         let mut outputs = [const { None }; 4];
         for (output, len) in outputs.iter_mut().zip(routine.output_lens(problem)) {

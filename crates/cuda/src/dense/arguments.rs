@@ -26,16 +26,23 @@ pub(super) struct Arguments {
     info: u64,
     result: u64,
     second: u64,
+    workspace: u64,
     a: View,
     pivots: View,
     b: View,
     x: View,
+    /// The rest of the parameter, for the kernels that have more.
+    pub extra: [u64; 4],
 }
 
 /// Which operands can be copied in wide, flat accesses.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Access {
     pub a: bool,
+    /// Whether each row of `a` is contiguous and aligned, in the type of the arithmetic.
+    pub a_rows: bool,
+    /// Whether all of `a` is contiguous and aligned.
+    pub a_flat: bool,
     pub b: bool,
     pub x: bool,
     pub outputs: bool,
@@ -44,11 +51,12 @@ pub(super) struct Access {
 impl Arguments {
     pub fn new(
         job: &Job,
-        lens: Outputs<usize, usize>,
         stream: &CudaStream,
         inputs: &Inputs<Buffer, Buffer>,
         outputs: &Outputs<BufferMut, BufferMut>,
+        (workspace, workspace_len): (&Option<BufferMut>, usize),
     ) -> Result<Self> {
+        let lens = job.output_lens()?;
         let address = |name, buffer: Option<&Buffer>, len: usize, width: usize| {
             let buffer = buffer.ok_or_else(|| Error::argument(job.op, name, "a buffer", "none"))?;
             buffer.require(job.op, name, len, width, stream).map(|()| buffer.address)
@@ -90,6 +98,13 @@ impl Arguments {
             info: output("info", &outputs.info, lens.info, 4)?,
             result: output("x", &outputs.result, lens.result, job.result.bytes())?,
             second: output("second result", &outputs.second, lens.second, job.second.bytes())?,
+            workspace: output(
+                "workspace",
+                workspace,
+                Some(workspace_len).filter(|&len| len > 0),
+                job.compute().bytes(),
+            )?,
+            extra: [0; 4],
         })
     }
 
@@ -101,11 +116,19 @@ impl Arguments {
                 layout.is_dense() && view.data.is_multiple_of(widest)
             })
         };
+        let Operand { layout, element } = &job.a;
+        let strides = layout.batch.dims().iter().fold(layout.row_stride, |all, dim| all | dim.1);
+        let offsets = self.a.data | strides.wrapping_mul(element.bytes()) as u64;
         Access {
+            a_rows: *element == job.compute()
+                && layout.col_stride == 1
+                && offsets.is_multiple_of(16),
+            a_flat: layout.is_dense() && self.a.data.is_multiple_of(16),
             a: flat(&self.a, Some(&job.a)),
             b: flat(&self.b, job.b.as_ref()),
             x: flat(&self.x, job.x.as_ref()),
-            outputs: (self.packed | self.result | self.second).is_multiple_of(16),
+            outputs: (self.packed | self.pivots_out | self.result | self.second | self.workspace)
+                .is_multiple_of(16),
         }
     }
 }

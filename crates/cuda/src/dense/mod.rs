@@ -1,16 +1,24 @@
 //! LU, and what is computed from it.
 
 mod arguments;
+mod blocked;
+mod launch;
+mod on_chip;
 mod regime;
+mod strips;
+mod tuning;
 
-use batchlin_core::{Element, Error, Inputs, Job, Outputs, Result, Task};
+use std::collections::HashSet;
+
+use batchlin_core::{Error, Inputs, Job, Outputs, Result, spans};
 use cudarc::driver::CudaStream;
 
 use self::arguments::Arguments;
-use self::regime::{LARGE_CHUNK, Plan, Regime};
-use crate::runtime::{Buffer, BufferMut, Limits, launch};
+use self::launch::{Launch, Queue};
+use self::regime::Regime;
+use crate::runtime::{Buffer, BufferMut, Limits, launch, load_together};
 
-/// A job with its kernel chosen for one device.
+/// A job with its kernels chosen for one device.
 pub struct Prepared<'a> {
     job: &'a Job,
     regime: Regime,
@@ -18,9 +26,9 @@ pub struct Prepared<'a> {
 }
 
 impl<'a> Prepared<'a> {
-    /// Chooses the kernel, if one runs the whole job. One always runs [`Task::Factor`] and, from
-    /// factors or a triangle and with results in the type of the arithmetic, the forward tasks and
-    /// [`Task::DetGrad`]; the caller composes the rest from those.
+    /// Chooses the kernels, if there are some for the whole job. There always are for factoring
+    /// alone, and for any task on factors or a triangle whose result has the type of the
+    /// arithmetic; the caller composes the rest from those.
     ///
     /// # Errors
     /// If the driver reports one.
@@ -29,50 +37,52 @@ impl<'a> Prepared<'a> {
         Ok(Regime::choose(job, &limits).map(|regime| Self { job, regime, limits }))
     }
 
-    /// The number of elements in each output. Where the job has no second result, that buffer may
-    /// be asked for as scratch, in the type of the arithmetic.
-    ///
-    /// # Errors
-    /// If one cannot be addressed.
-    pub fn output_lens(&self) -> Result<Outputs<usize, usize>> {
-        let mut lens = self.job.output_lens()?;
-        if self.job.task == Task::Rcond && self.regime == Regime::LargeApply {
-            lens.second = Some(self.job.count() * self.job.steps() * LARGE_CHUNK);
-        }
-        Ok(lens)
+    /// The workspace that it needs, in elements of the type of the arithmetic.
+    pub fn workspace_len(&self) -> usize {
+        self.regime.workspace_len(self.job, &self.limits)
     }
 
     /// Queues the job.
     ///
     /// # Errors
-    /// If a buffer is missing, short or on another device, or the kernel fails to compile or launch.
+    /// If a buffer is missing, short or on another device, or a kernel fails to compile or launch.
     pub fn run(
         &self,
         stream: &CudaStream,
         inputs: &Inputs<Buffer, Buffer>,
         outputs: &Outputs<BufferMut, BufferMut>,
+        workspace: &Option<BufferMut>,
     ) -> Result<()> {
-        let arguments = Arguments::new(self.job, self.output_lens()?, stream, inputs, outputs)?;
-        let Plan { variant, grid } =
-            self.regime.plan(self.job, &self.limits, arguments.access(self.job));
-        // SAFETY: `Arguments` mirrors the kernels' struct, and has checked every buffer against the job.
-        unsafe { launch(stream, &variant, grid, &arguments) }
+        let _span = spans::dense(self.job, "cuda", &self.regime).entered();
+        let workspace = (workspace, self.workspace_len());
+        let mut arguments = Arguments::new(self.job, stream, inputs, outputs, workspace)?;
+        let access = arguments.access(self.job);
+        let each_launch = |queue: Queue| self.regime.queue(self.job, &self.limits, access, queue);
+        let several = !matches!(self.regime, Regime::OnChip(_));
+        each_launch(&mut |Launch { variant, grid, extra }| {
+            if several && grid.blocks > 0 && !variant.is_loaded(stream.context()) {
+                let mut variants = HashSet::new();
+                each_launch(&mut |launch| {
+                    variants.extend((launch.grid.blocks > 0).then_some(launch.variant));
+                    Ok(())
+                })?;
+                load_together(stream.context(), &variants);
+            }
+            arguments.extra = extra.map(|value| value as u64);
+            // SAFETY: `Arguments` mirrors the kernels' structs, and has checked every buffer against the job.
+            unsafe { launch(stream, &variant, grid, &arguments) }
+        })
     }
 }
 
-/// Runs a job that one kernel always can.
+/// Runs a job that always has kernels, and needs no workspace.
 pub(crate) fn run(
     job: &Job,
     stream: &CudaStream,
     inputs: &Inputs<Buffer, Buffer>,
     outputs: &Outputs<BufferMut, BufferMut>,
 ) -> Result<()> {
-    let unsupported = || {
-        Error::argument(job.op, "job", "one that a single kernel runs", format!("{:?}", job.task))
-    };
-    Prepared::new(job, stream)?.ok_or_else(unsupported)?.run(stream, inputs, outputs)
-}
-
-fn element_of(operand: Option<&batchlin_core::Operand>) -> Element {
-    operand.map_or(Element::F32, |operand| operand.element)
+    let unsupported =
+        || Error::argument(job.op, "job", "one that has kernels", format!("{:?}", job.task));
+    Prepared::new(job, stream)?.ok_or_else(unsupported)?.run(stream, inputs, outputs, &None)
 }

@@ -13,15 +13,46 @@ pub(crate) struct Limits {
     pub arch: u32,
     /// The most shared memory that a block can opt into, in bytes.
     pub shared_per_block: usize,
+    pub multiprocessors: usize,
+    /// Whether the device is newer than `arch`, and so needs PTX.
+    pub lowered: bool,
 }
 
 impl Limits {
+    const T4: Self =
+        Self { arch: 75, shared_per_block: 64 << 10, multiprocessors: 40, lowered: false };
+    const RTX: Self =
+        Self { arch: 86, shared_per_block: 99 << 10, multiprocessors: 28, lowered: false };
+
     /// The oldest and the newest architecture that tests compile for: a T4 and an H100.
     #[cfg(test)]
     pub const TESTED: [Self; 2] = [
-        Self { arch: 75, shared_per_block: 64 << 10 },
-        Self { arch: 90, shared_per_block: 227 << 10 },
+        Self::T4,
+        Self { arch: 90, shared_per_block: 227 << 10, multiprocessors: 132, lowered: false },
     ];
+
+    /// The most blocks that can work as a cluster.
+    pub fn cluster(&self) -> usize {
+        if self.arch >= 90 { 8 } else { 1 }
+    }
+
+    /// No more than the card that `BATCHLIN_CUDA_LIMITS` names has.
+    fn lowered_to(self, name: &str) -> Result<Self> {
+        let card = match name {
+            "" => return Ok(self),
+            "t4" => Self::T4,
+            "rtx3060" => Self::RTX,
+            _ => {
+                return Err(Error::argument("cuda", "BATCHLIN_CUDA_LIMITS", "t4 or rtx3060", name));
+            }
+        };
+        Ok(Self {
+            arch: self.arch.min(card.arch),
+            shared_per_block: self.shared_per_block.min(card.shared_per_block),
+            multiprocessors: self.multiprocessors.min(card.multiprocessors),
+            lowered: card.arch < self.arch,
+        })
+    }
 
     /// Asks the driver once for each device.
     pub fn of(context: &CudaContext) -> Result<Self> {
@@ -37,11 +68,16 @@ impl Limits {
         let get = |attribute| context.attribute(attribute).checked("cuDeviceGetAttribute");
         let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
-        Ok(Self {
+        let own = Self {
             arch: (10 * major + minor) as u32,
             shared_per_block: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 as usize,
-        })
+            multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            lowered: false,
+        };
+        own.lowered_to(
+            &std::env::var_os("BATCHLIN_CUDA_LIMITS").unwrap_or_default().to_string_lossy(),
+        )
     }
 }
 
@@ -71,5 +107,28 @@ fn explain(error: DriverError) -> String {
             "the driver is older than NVRTC: install a newer NVIDIA driver, or an older CUDA toolkit".into()
         }
         _ => error.error_string().map_or("no description".into(), |text| text.to_string_lossy().into_owned()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_driver_says_what_to_install() {
+        let failed = Err::<(), _>(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY));
+        let message = failed.checked("cuInit").unwrap_err().to_string();
+        for part in ["cuInit", "CUDA_ERROR_STUB_LIBRARY", "device.rs:", "NVIDIA driver: install"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+
+    #[test]
+    fn limits_are_only_ever_lowered() {
+        let [t4, h100] = Limits::TESTED;
+        let [lower, same] = [h100, t4].map(|own| own.lowered_to("rtx3060").unwrap());
+        assert_eq!((lower.arch, lower.shared_per_block, lower.lowered), (86, 99 << 10, true));
+        assert_eq!((same.arch, same.shared_per_block, same.lowered), (75, 64 << 10, false));
+        assert!(h100.lowered_to("v100").unwrap_err().to_string().contains("v100"));
     }
 }

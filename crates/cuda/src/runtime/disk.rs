@@ -1,9 +1,11 @@
 //! Compiled kernels on disk. Any failure here only means compiling again.
 //!
 //! A file is named after the hash of everything that the kernel was made from. It holds a checksum
-//! over that hash and the image, and then the image, and appears whole, by a rename.
+//! over that hash and the image, and then the image, and appears whole, by a rename. Images are code,
+//! so only a file that nobody but this user can have written is read.
 
-use std::io::{self, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -33,7 +35,9 @@ impl Entry {
     }
 
     pub fn read(&self) -> Option<Vec<u8>> {
-        let bytes = std::fs::read(self.folder.join(&self.name)).ok()?;
+        let (mut file, mut bytes) = (File::open(self.folder.join(&self.name)).ok()?, Vec::new());
+        file.metadata().ok().filter(is_own)?;
+        file.read_to_end(&mut bytes).ok()?;
         let (checksum, image) = bytes.split_first_chunk()?;
         (*checksum == self.checksum(image)).then(|| image.to_vec())
     }
@@ -50,6 +54,19 @@ impl Entry {
     fn checksum(&self, image: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.name).chain_update(image).finalize().into()
     }
+}
+
+#[cfg(unix)]
+fn is_own(file: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: `geteuid` has no preconditions.
+    file.uid() == unsafe { libc::geteuid() } && file.mode() & 0o022 == 0
+}
+
+/// The user's cache folder is theirs alone.
+#[cfg(not(unix))]
+fn is_own(_: &Metadata) -> bool {
+    true
 }
 
 fn create_private(folder: &Path) -> io::Result<()> {
@@ -79,5 +96,46 @@ mod tests {
             std::fs::write(ours.folder.join(&ours.name), &bytes[..len]).unwrap();
             assert_eq!(ours.read(), None);
         }
+    }
+
+    #[test]
+    fn writers_that_race_never_show_a_part_of_a_file() {
+        let root = tempfile::tempdir().unwrap();
+        let (entry, image) = (Entry::within(root.path().join("cache"), ["a"]), vec![7; 1 << 16]);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..20 {
+                        entry.write(&image).unwrap();
+                        assert_eq!(entry.read().as_ref(), Some(&image));
+                    }
+                });
+            }
+        });
+        assert_eq!(entry.folder.read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_folder_that_cannot_be_written_is_skipped() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let entry = Entry::within(file.path().join("cache"), ["a"]);
+        assert!(entry.write(b"image").is_err() && entry.read().is_none());
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn the_cache_is_private_to_its_user() {
+        use std::os::unix::fs::PermissionsExt;
+        let root = tempfile::tempdir().unwrap();
+        let entry = Entry::within(root.path().join("cache"), ["a"]);
+        let file = entry.folder.join(&entry.name);
+        entry.write(b"image").unwrap();
+        for path in [&entry.folder, &file] {
+            assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0);
+        }
+        std::fs::set_permissions(&file, PermissionsExt::from_mode(0o666)).unwrap();
+        assert_eq!(entry.read(), None);
+        entry.write(b"image").unwrap();
+        assert_eq!(entry.read().unwrap(), b"image");
     }
 }

@@ -1,6 +1,7 @@
 //! Specialised kernels: compiled once, kept for each context, and launched.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use batchlin_core::{Error, Result};
@@ -14,6 +15,11 @@ use super::nvrtc::Nvrtc;
 use super::{Checked, Limits, disk};
 
 type Defines = SmallVec<[(&'static str, i64); 32]>;
+
+type Functions = HashMap<Variant, Arc<CudaFunction>>;
+
+/// The kernels of each context. They keep it alive, so its address is never reused.
+static LOADED: LazyLock<RwLock<HashMap<usize, Functions>>> = LazyLock::new(RwLock::default);
 
 /// A kernel with values for its macros.
 #[derive(Clone)]
@@ -37,22 +43,22 @@ impl Variant {
         self.defines.iter().map(|(name, value)| format!("-D{name}={value}")).collect()
     }
 
-    /// Compiles for `arch`, past the caches. Needs no GPU.
-    pub fn compile(&self, arch: u32) -> Result<Vec<u8>> {
-        let _span = tracing::debug_span!("compile", kernel = ?self, arch).entered();
-        Nvrtc::get()?.compile(self.kernel, &self.options(), arch)
+    /// Compiles, past the caches. Needs no GPU.
+    pub fn compile(&self, limits: &Limits) -> Result<Vec<u8>> {
+        let _span = tracing::debug_span!("compile", kernel = ?self, limits.arch).entered();
+        Nvrtc::get()?.compile(self.kernel, &self.options(), limits)
     }
 
-    fn image(&self, arch: u32) -> Result<Vec<u8>> {
-        let toolchain =
-            format!("{} {:?} {arch} {self:?}", env!("CARGO_PKG_VERSION"), Nvrtc::get()?.version);
+    fn image(&self, limits: &Limits) -> Result<Vec<u8>> {
+        let target = (Nvrtc::get()?.version, limits.arch, limits.lowered);
+        let toolchain = format!("{} {target:?} {self:?}", env!("CARGO_PKG_VERSION"));
         let sources =
             self.kernel.headers.iter().chain([&self.kernel.source]).map(|source| source.text);
         let entry = disk::Entry::new(sources.chain([toolchain.as_str()]));
         if let Some(image) = entry.as_ref().and_then(disk::Entry::read) {
             return Ok(image);
         }
-        let image = self.compile(arch)?;
+        let image = self.compile(limits)?;
         if let Some(Err(error)) = entry.map(|entry| entry.write(&image)) {
             tracing::debug!(%error, "cannot write the kernel cache");
         }
@@ -62,7 +68,7 @@ impl Variant {
     fn load(&self, context: &Arc<CudaContext>) -> Result<CudaFunction> {
         let limits = Limits::of(context)?;
         let module = context
-            .load_module(Ptx::from_binary(self.image(limits.arch)?))
+            .load_module(Ptx::from_binary(self.image(&limits)?))
             .checked("cuModuleLoadData")?;
         let function = module.load_function(self.kernel.entry).checked("cuModuleGetFunction")?;
         let dynamic = limits.shared_per_block as i32
@@ -73,23 +79,50 @@ impl Variant {
         Ok(function)
     }
 
-    /// The loaded kernel. It keeps its context alive, so the key's address is never reused.
+    fn loaded(&self, context: &CudaContext) -> Option<Arc<CudaFunction>> {
+        let known = LOADED.read().unwrap_or_else(PoisonError::into_inner);
+        known.get(&(context.cu_ctx() as usize))?.get(self).cloned()
+    }
+
+    pub fn is_loaded(&self, context: &CudaContext) -> bool {
+        self.loaded(context).is_some()
+    }
+
     fn function(&self, context: &Arc<CudaContext>) -> Result<Arc<CudaFunction>> {
-        type Key = (usize, &'static str, Defines);
-        static LOADED: LazyLock<RwLock<HashMap<Key, Arc<CudaFunction>>>> =
-            LazyLock::new(RwLock::default);
-        let key = (context.cu_ctx() as usize, self.kernel.entry, self.defines.clone());
-        if let Some(function) = LOADED.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return Ok(function.clone());
+        if let Some(function) = self.loaded(context) {
+            return Ok(function);
         }
         // Compiling holds no lock, so that other threads go on launching.
         let function = Arc::new(self.load(context)?);
-        Ok(LOADED
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(key)
-            .or_insert(function)
-            .clone())
+        let mut known = LOADED.write().unwrap_or_else(PoisonError::into_inner);
+        let functions = known.entry(context.cu_ctx() as usize).or_default();
+        Ok(functions.entry(self.clone()).or_insert(function).clone())
+    }
+}
+
+/// Compiles kernels side by side, to shorten a first call. One that fails here does again in its
+/// launch, which reports it.
+pub(crate) fn load_together(context: &Arc<CudaContext>, variants: &HashSet<Variant>) {
+    std::thread::scope(|scope| {
+        for variant in variants {
+            let _ = std::thread::Builder::new().spawn_scoped(scope, || variant.function(context));
+        }
+    });
+}
+
+impl PartialEq for Variant {
+    fn eq(&self, other: &Self) -> bool {
+        self.kernel.entry == other.kernel.entry && self.defines == other.defines
+    }
+}
+
+impl Eq for Variant {}
+
+impl Hash for Variant {
+    /// Every launch looks its kernel up, so this skips the macros' names.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let mix = |sum: i64, &(_, value): &(_, i64)| sum.wrapping_mul(1_000_003) ^ value;
+        state.write_i64(self.defines.iter().fold(self.kernel.entry.len() as i64, mix));
     }
 }
 

@@ -8,6 +8,8 @@ use batchlin_core::{Error, Result};
 use batchlin_kernels::Kernel;
 use libloading::Library;
 
+use super::Limits;
+
 type Program = *mut c_void;
 type Strings = *const *const c_char;
 type Create = unsafe extern "C" fn(
@@ -64,8 +66,9 @@ impl Nvrtc {
         Ok(nvrtc)
     }
 
-    /// Machine code for `arch`, or PTX for the driver to finish if the GPU is newer than NVRTC.
-    pub fn compile(&self, kernel: &Kernel, defines: &[String], arch: u32) -> Result<Vec<u8>> {
+    /// Machine code, or PTX for the driver to finish if the GPU is newer than NVRTC or its limits.
+    pub fn compile(&self, kernel: &Kernel, defines: &[String], limits: &Limits) -> Result<Vec<u8>> {
+        let arch = limits.arch;
         let older =
             self.archs.iter().map(|&known| known as u32).filter(|&known| known <= arch).max();
         let Some(target) = older else {
@@ -75,7 +78,7 @@ impl Nvrtc {
             );
             return Err(Error::device("nvrtcGetSupportedArchs", "unsupported GPU", detail));
         };
-        let native = target == arch;
+        let native = target == arch && !limits.lowered;
         let target =
             format!("--gpu-architecture={}_{target}", if native { "sm" } else { "compute" });
         let fixed = [&target, "--std=c++17", "--device-as-default-execution-space"];
@@ -197,7 +200,11 @@ mod tests {
     fn nvrtc_failures_carry_status_call_place_and_log() {
         let source = Source { name: "broken.cu", text: "undeclared_thing x;" };
         let kernel = Kernel { entry: "broken", source, headers: &[] };
-        let message = Nvrtc::get().unwrap().compile(&kernel, &[], 75).unwrap_err().to_string();
+        let message = Nvrtc::get()
+            .unwrap()
+            .compile(&kernel, &[], &Limits::TESTED[0])
+            .unwrap_err()
+            .to_string();
         for part in
             ["nvrtcCompileProgram", "NVRTC_ERROR_COMPILATION", "nvrtc.rs:", "undeclared_thing"]
         {

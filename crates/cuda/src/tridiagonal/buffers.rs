@@ -2,12 +2,12 @@
 
 use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
-use batchlin_core::{Element, Error, Real, Result};
+use batchlin_core::{Element, Error, Real, Result, spans};
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, result};
 
 use super::arguments;
 use super::launches::Launches;
-use crate::runtime::Checked;
+use crate::runtime::{Checked, Limits};
 use crate::{Buffer, BufferMut};
 
 const GTSV: &str = "gtsv_interleaved";
@@ -91,14 +91,12 @@ pub fn run(
         return Ok(());
     }
     let described = arguments::Problem::new(op, problem, element, buffers)?;
+    let (launches, limits) =
+        (Launches { routine, problem, element }, Limits::of(stream.context())?);
+    let kernel = std::fmt::from_fn(|f| launches.describe(limits.arch, f));
+    let _span = spans::tridiagonal((op, routine), problem, element, "cuda", &kernel).entered();
     // SAFETY: every buffer was checked above.
-    unsafe {
-        Launches { routine, problem, element }.queue(
-            stream,
-            described,
-            workspace.map_or(0, |buffer| buffer.address),
-        )
-    }
+    unsafe { launches.queue(stream, described, workspace.map_or(0, |buffer| buffer.address)) }
 }
 
 /// The elements of workspace that [`gtsv_interleaved`] needs: none, unless the systems are long.

@@ -61,6 +61,15 @@ impl Launches<'_> {
             .with("BLOCKS", (plan.resident / threads).max(1))
     }
 
+    /// Writes which kernel runs, and how a solve is cut into tiles.
+    pub fn describe(&self, arch: u32, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.order() {
+            Some(_) => f.write_str(DETERMINANT.entry),
+            None if self.routine == Routine::Product => f.write_str(PRODUCT.entry),
+            None => write!(f, "{} {:?}", SOLVE.entry, self.plan(arch)),
+        }
+    }
+
     pub fn workspace_bytes(&self) -> usize {
         match self.order() {
             _ if self.routine == Routine::Product => 0,
@@ -226,7 +235,7 @@ mod tests {
                 );
             }
             for variant in variants {
-                assert!(!variant.compile(limits.arch).unwrap().is_empty());
+                assert!(!variant.compile(&limits).unwrap().is_empty());
             }
         }
     }

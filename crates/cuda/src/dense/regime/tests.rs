@@ -1,9 +1,15 @@
-use batchlin_core::{Matrices, Operand};
+use std::collections::HashSet;
+
+use batchlin_core::{Element, Matrices, Operand, Pivoting, Triangle};
 
 use super::*;
+use crate::dense::launch::Launch;
+use crate::dense::tuning::{GROUPS, PANEL_SPARE_BYTES};
 
-const FLAT: Access = Access { a: true, b: true, x: true, outputs: true };
-const STRIDED: Access = Access { a: false, b: false, x: false, outputs: false };
+const FLAT: Access =
+    Access { a: true, a_rows: true, a_flat: true, b: true, x: true, outputs: true };
+const STRIDED: Access =
+    Access { a: false, a_rows: false, a_flat: false, b: false, x: false, outputs: false };
 const PIVOTED: Source = Source::Matrix(Pivoting::Partial);
 const SOLVE: Task = Task::Solve { transposed: false };
 
@@ -13,6 +19,17 @@ fn job(source: Source, task: Task, element: Element, [m, n, sides]: [usize; 3]) 
     job.b = Some(operand(n, sides));
     job.x = matches!(task, Task::SolveGrad { .. }).then(|| operand(n, sides));
     job
+}
+
+fn launches(job: &Job, limits: &Limits, access: Access) -> Option<Vec<Launch>> {
+    let mut launches = Vec::new();
+    let mut keep = |launch| {
+        launches.push(launch);
+        Ok(())
+    };
+    Regime::choose(job, limits)?.queue(job, limits, access, &mut keep).unwrap();
+    launches.retain(|launch| launch.grid.blocks > 0);
+    Some(launches)
 }
 
 /// Every task, with every source that changes its code.
@@ -44,20 +61,31 @@ fn tasks(element: Element, n: usize) -> Vec<Job> {
 fn factoring_and_solving_have_a_kernel_that_fits_at_every_size() {
     for limits in Limits::TESTED {
         for element in [Element::F32, Element::F64] {
-            for n in 0..300 {
+            for n in (0..300).chain([1024, 1025, 4097, 8193, 40_000]) {
                 let factor = |m, n| job(PIVOTED, Task::Factor, element, [m, n, 0]);
                 let solve = |sides| job(Source::Factors, SOLVE, element, [n, n, sides]);
                 for job in
                     [factor(n, n), factor(n, 3), factor(3, n), solve(0), solve(1), solve(1000)]
                 {
-                    let grid =
-                        Regime::choose(&job, &limits).unwrap().plan(&job, &limits, FLAT).grid;
-                    assert!(
-                        grid.shared <= limits.shared_per_block && grid.threads <= 1024,
-                        "{job:?}"
-                    );
+                    let blocked = Regime::choose(&job, &limits) == Some(Regime::Blocked);
+                    let spare = if blocked { PANEL_SPARE_BYTES } else { 0 };
+                    for Launch { grid, .. } in launches(&job, &limits, FLAT).unwrap() {
+                        let fits = grid.shared + spare <= limits.shared_per_block;
+                        assert!(fits && grid.threads <= 1024, "{job:?}");
+                    }
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn the_workspace_is_smaller_than_the_factors() {
+    for limits in Limits::TESTED {
+        for n in 1..600 {
+            let job = job(Source::Factors, Task::Rcond, Element::F64, [n, n, 0]);
+            let len = Regime::choose(&job, &limits).unwrap().workspace_len(&job, &limits);
+            assert!(len <= job.count() * n * n || n <= 64, "{n}");
         }
     }
 }
@@ -72,21 +100,21 @@ fn nvrtc_compiles_every_dense_regime() {
         jobs.extend(tasks(element, n));
     }
     for element in [Element::F16, Element::F64] {
-        let shapes =
-            GROUPS.iter().map(|&(n, ..)| [n, n, 0]).chain([[200, 3, 0], [3, 90, 0], [300, 300, 0]]);
+        let oblong = [[200, 3, 0], [3, 90, 0], [2000, 64, 0], [9000, 33, 0], [40_000, 3, 0]];
+        let shapes = GROUPS.iter().map(|&(n, ..)| [n, n, 0]).chain(oblong);
         jobs.extend(shapes.map(|shape| job(PIVOTED, Task::Factor, element, shape)));
     }
     std::thread::scope(|scope| {
         for limits in Limits::TESTED {
             let jobs = &jobs;
             scope.spawn(move || {
-                for (index, job) in jobs.iter().enumerate() {
-                    let Some(regime) = Regime::choose(job, &limits) else { continue };
-                    let variant = regime
-                        .plan(job, &limits, if index % 3 == 2 { STRIDED } else { FLAT })
-                        .variant;
-                    let image =
-                        variant.compile(limits.arch).unwrap_or_else(|error| panic!("{error}"));
+                let access = [FLAT, FLAT, STRIDED].into_iter().cycle();
+                let all = jobs
+                    .iter()
+                    .zip(access)
+                    .flat_map(|(job, access)| launches(job, &limits, access));
+                for variant in all.flatten().map(|launch| launch.variant).collect::<HashSet<_>>() {
+                    let image = variant.compile(&limits).unwrap_or_else(|error| panic!("{error}"));
                     assert!(image.starts_with(b"\x7fELF"), "{variant:?}");
                 }
             });

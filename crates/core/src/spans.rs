@@ -1,0 +1,71 @@
+//! The `tracing` span that a backend opens around each routine. Its fields are what the benchmark
+//! needs to replay the call, and `kernel` is the backend's choice for it.
+
+use std::fmt::Debug;
+
+use tracing::{Span, debug_span};
+
+use crate::tridiagonal::{Problem, Routine};
+use crate::{Element, Job, PivotJob};
+
+/// For a job on dense matrices.
+pub fn dense(job: &Job, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "dense",
+        op = job.op,
+        device,
+        dtype = ?job.a.element,
+        batch = job.count(),
+        rows = job.a.layout.rows,
+        cols = job.a.layout.cols,
+        sides = job.sides(),
+        contiguous = job.a.layout.is_dense(),
+        method = ?job.source,
+        task = ?job.task,
+        ?kernel,
+    )
+}
+
+/// For a job on pivots, whose type is `In`.
+pub fn pivots<In>(job: &PivotJob, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "pivots",
+        op = job.op,
+        device,
+        dtype = std::any::type_name::<In>(),
+        batch = job.count(),
+        rows = job.size,
+        steps = job.steps(),
+        checked = !job.trusted,
+        task = ?job.task,
+        ?kernel,
+    )
+}
+
+/// For a routine on tridiagonal systems.
+pub fn tridiagonal(
+    (op, routine): (&str, Routine),
+    problem: &Problem,
+    dtype: Element,
+    device: &str,
+    kernel: &dyn Debug,
+) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "tridiagonal",
+        op,
+        device,
+        ?dtype,
+        batch = problem.count,
+        rows = problem.rows,
+        interleaved = problem.neighbours > 1,
+        sharing = problem.sharing,
+        periodic = problem.periodic,
+        complex = problem.complex,
+        method = ?problem.method,
+        task = ?routine,
+        ?kernel,
+    )
+}
