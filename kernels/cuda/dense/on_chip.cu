@@ -114,13 +114,8 @@ struct Worker {
     team.store<M, N, W>(job.packed, [&](int s, int row, int col) {
       return matrix(s).template pack<W>(row_of(s, row), col);
     });
-    constexpr int RUN = GROUP == 1 ? width_for(STEPS) : 1;
-    team.store<1, STEPS, RUN>(job.pivots_out, [&](int s, int, int k) {
-      Pack<u32, RUN> pivots;
-#pragma unroll
-      for (int w = 0; w < RUN; w++) pivots.at[w] = records(s).pivot(k + w);
-      return pivots;
-    });
+    team.store<1, STEPS, 1>(
+        job.pivots_out, [&](int s, int, int k) { return Pack<u32, 1>{u32(records(s).pivot(k))}; });
   }
 
   template <class Visit>

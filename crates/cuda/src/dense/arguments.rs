@@ -127,8 +127,7 @@ impl Arguments {
             a: flat(&self.a, Some(&job.a)),
             b: flat(&self.b, job.b.as_ref()),
             x: flat(&self.x, job.x.as_ref()),
-            outputs: (self.packed | self.pivots_out | self.result | self.second | self.workspace)
-                .is_multiple_of(16),
+            outputs: (self.packed | self.result | self.second | self.workspace).is_multiple_of(16),
         }
     }
 }
