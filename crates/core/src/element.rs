@@ -34,6 +34,14 @@ mod sealed {
 }
 
 /// A type that the buffer API computes in: `f32` or `f64`.
+///
+/// ```
+/// fn workspace<T: batchlin::Real + Default>(problem: &batchlin::LuProblem) -> batchlin::Result<Vec<T>> {
+///     Ok(vec![T::default(); batchlin::cpu::lu_workspace_len::<T>(problem)?])
+/// }
+/// workspace::<f32>(&batchlin::LuProblem::new(10, 3, 3))?;
+/// # Ok::<(), batchlin::Error>(())
+/// ```
 pub trait Real: sealed::Sealed + Copy + Send + Sync + 'static {
     #[doc(hidden)]
     const ELEMENT: Element;
@@ -50,6 +58,15 @@ impl Real for f64 {
 }
 
 /// A type that holds pivots and permutations: `u32`, `i32` or `i64`.
+///
+/// ```
+/// fn count_up<I: batchlin::Index>(n: usize) -> batchlin::Result<Vec<I>> {
+///     let mut order = vec![I::default(); n];
+///     batchlin::cpu::identity_permutation(&mut order).map(|()| order)
+/// }
+/// assert_eq!(count_up::<i64>(3)?, [0, 1, 2]);
+/// # Ok::<(), batchlin::Error>(())
+/// ```
 pub trait Index: sealed::Sealed + Copy + Default + Send + Sync + Into<i64> + 'static {
     /// The type's code in the CUDA kernels.
     #[doc(hidden)]

@@ -5,11 +5,23 @@ use std::ops::Range;
 use std::panic::Location;
 
 /// A result whose error is [`Error`].
+///
+/// ```
+/// let too_many = batchlin::LuProblem::new(usize::MAX, 3, 3);
+/// let len: batchlin::Result<usize> = batchlin::cpu::lu_workspace_len::<f32>(&too_many);
+/// assert!(len.is_err());
+/// ```
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a call was refused or failed.
 ///
 /// A singular or non-finite item is not an error: it shows in `info` and in that item's results.
+///
+/// ```
+/// let problem = batchlin::PermutationProblem::new(1, 2, 3);
+/// let result = batchlin::cpu::pivots_to_permutation(&problem, &[7, 1], &mut [0; 3]);
+/// assert!(matches!(result, Err(batchlin::Error::Pivot { value: 7, step: 0, .. })));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -1,6 +1,14 @@
 //! The choices that callers make about dense matrices.
 
 /// How an LU factorization chooses its pivots.
+///
+/// ```
+/// use batchlin::{LuProblem, Pivoting};
+///
+/// let problem = LuProblem::new(1000, 3, 3);
+/// assert_eq!(problem, problem.pivoting(Pivoting::Partial));
+/// assert_ne!(problem, problem.pivoting(Pivoting::None));
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Pivoting {
@@ -13,6 +21,14 @@ pub enum Pivoting {
 }
 
 /// The part of a square matrix that a triangular solve uses. The rest may hold anything.
+///
+/// ```
+/// use batchlin::Triangle;
+///
+/// // The two solves that packed LU factors take, in turn, by `solve_triangular`.
+/// let steps = [Triangle::UnitLower, Triangle::Upper];
+/// assert!(!steps.contains(&Triangle::Lower));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Triangle {

@@ -19,7 +19,6 @@ fn layout(
 /// A batch of row-major matrices to factor.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; }
 /// use batchlin::{LuProblem, Pivoting};
 ///
 /// // A thousand 3×3 matrices, each padded to 12 elements.
@@ -34,17 +33,46 @@ pub struct LuProblem {
 
 impl LuProblem {
     /// `count` matrices of `rows × cols`, without gaps, with partial pivoting.
+    ///
+    /// ```
+    /// let (problem, a) = (batchlin::LuProblem::new(1, 2, 2), [1., 2., 4., 2.]);
+    /// # let (mut packed, mut pivots, mut info) = ([0f64; 4], [0; 2], [0; 2]);
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu(&problem, &a, &mut packed, &mut pivots, &mut info, &mut workspace)?;
+    /// assert_eq!((packed, pivots), ([4., 2., 0.25, 1.5], [1, 1]));
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     pub fn new(count: usize, rows: usize, cols: usize) -> Self {
         Self { dims: [count, rows, cols], stride: None, pivoting: Pivoting::Partial }
     }
 
     /// Sets the distance between input matrices, in elements. The outputs never have gaps.
+    ///
+    /// ```
+    /// // Two matrices of 1×2, with one unused element between them.
+    /// let (problem, a) = (batchlin::LuProblem::new(2, 1, 2).batch_stride(3), [1., 2., f64::NAN, 3., 4.]);
+    /// # let (mut packed, mut pivots, mut info) = ([0f64; 4], [0; 2], [0; 2]);
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu(&problem, &a, &mut packed, &mut pivots, &mut info, &mut workspace)?;
+    /// assert_eq!(packed, [1., 2., 3., 4.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn batch_stride(self, stride: usize) -> Self {
         Self { stride: Some(stride), ..self }
     }
 
     /// Sets how pivots are chosen.
+    ///
+    /// ```
+    /// let problem = batchlin::LuProblem::new(1, 2, 2).pivoting(batchlin::Pivoting::None);
+    /// let a = [1., 2., 4., 2.];
+    /// # let (mut packed, mut pivots, mut info) = ([0f64; 4], [0; 2], [0; 2]);
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu(&problem, &a, &mut packed, &mut pivots, &mut info, &mut workspace)?;
+    /// assert_eq!((packed, pivots), ([1., 2., 4., -6.], [0, 1]));
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn pivoting(self, pivoting: Pivoting) -> Self {
         Self { pivoting, ..self }
@@ -60,7 +88,6 @@ impl LuProblem {
 /// A batch of systems `A X = B`, with each `A` given by its packed factors and pivots.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; }
 /// // One 8×8 matrix, transposed, for a thousand pairs of right sides.
 /// let problem = batchlin::SolveProblem::new(1000, 8, 2).shared_factors().transposed();
 /// ```
@@ -75,6 +102,16 @@ pub struct SolveProblem {
 
 impl SolveProblem {
     /// `count` systems of size `n`, each with a row-major `B` of `n × sides`, without gaps.
+    ///
+    /// ```
+    /// let (packed, pivots) = ([4., 2., 0.25, 1.5], [1, 1]); // of [[1, 2], [4, 2]]
+    /// let (problem, b) = (batchlin::SolveProblem::new(1, 2, 1), [5., 8.]);
+    /// # let mut x = [0f64; 2];
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu_solve(&problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+    /// assert_eq!(x, [1., 2.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     pub fn new(count: usize, n: usize, sides: usize) -> Self {
         Self {
             dims: [count, n, sides],
@@ -86,18 +123,48 @@ impl SolveProblem {
     }
 
     /// Sets the distance between one `B` and the next, in elements. `X` never has gaps.
+    ///
+    /// ```
+    /// let (packed, pivots) = ([2., 4.], [0, 0]); // of [[2]] and [[4]]
+    /// let (problem, b) = (batchlin::SolveProblem::new(2, 1, 1).batch_stride(2), [6., f64::NAN, 8.]);
+    /// # let mut x = [0f64; 2];
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu_solve(&problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+    /// assert_eq!(x, [3., 2.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn batch_stride(self, stride: usize) -> Self {
         Self { stride: Some(stride), ..self }
     }
 
     /// Uses the first factors and pivots for every system.
+    ///
+    /// ```
+    /// let (packed, pivots) = ([4., 2., 0.25, 1.5], [1, 1]); // of [[1, 2], [4, 2]]
+    /// let (problem, b) = (batchlin::SolveProblem::new(2, 2, 1).shared_factors(), [5., 8., 1., 4.]);
+    /// # let mut x = [0f64; 4];
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu_solve(&problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+    /// assert_eq!(x, [1., 2., 1., 0.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn shared_factors(self) -> Self {
         Self { shared: true, ..self }
     }
 
     /// Solves `Aᵀ X = B`.
+    ///
+    /// ```
+    /// let (packed, pivots) = ([4., 2., 0.25, 1.5], [1, 1]); // of [[1, 2], [4, 2]]
+    /// let (problem, b) = (batchlin::SolveProblem::new(1, 2, 1).transposed(), [9., 6.]);
+    /// # let mut x = [0f64; 2];
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu_solve(&problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+    /// assert_eq!(x, [1., 2.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn transposed(self) -> Self {
         Self { transposed: true, ..self }
@@ -105,6 +172,16 @@ impl SolveProblem {
 
     /// Skips the check of the pivots, which on a GPU waits for the device. A pivot outside `0..n`
     /// then makes its system's solution NaN instead of the call an error.
+    ///
+    /// ```
+    /// let (packed, pivots) = ([2.], [7]);
+    /// let (problem, b) = (batchlin::SolveProblem::new(1, 1, 1).trust_pivots(), [6.]);
+    /// # let mut x = [0f64; 1];
+    /// # let mut workspace = vec![0.; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::lu_solve(&problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+    /// assert!(x[0].is_nan());
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn trust_pivots(self) -> Self {
         Self { trusted: true, ..self }
@@ -127,7 +204,6 @@ impl SolveProblem {
 /// A batch of pivot sequences to turn into permutations.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; }
 /// // The row orders of a thousand 5×2 matrices.
 /// let problem = batchlin::PermutationProblem::new(1000, 2, 5);
 /// ```
@@ -141,11 +217,25 @@ pub struct PermutationProblem {
 
 impl PermutationProblem {
     /// `count` sequences of `steps` pivots, without gaps, that each permute `size` rows.
+    ///
+    /// ```
+    /// let (problem, mut order) = (batchlin::PermutationProblem::new(1, 2, 5), [0; 5]);
+    /// batchlin::cpu::pivots_to_permutation(&problem, &[2, 2], &mut order)?;
+    /// assert_eq!(order, [2, 0, 1, 3, 4]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     pub fn new(count: usize, steps: usize, size: usize) -> Self {
         Self { dims: [count, 1, steps], size, stride: None, trusted: false }
     }
 
     /// Sets the distance between sequences, in elements. The permutations never have gaps.
+    ///
+    /// ```
+    /// let (problem, mut order) = (batchlin::PermutationProblem::new(2, 1, 2).batch_stride(2), [0; 4]);
+    /// batchlin::cpu::pivots_to_permutation(&problem, &[1, -1, 0], &mut order)?;
+    /// assert_eq!(order, [1, 0, 0, 1]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn batch_stride(self, stride: usize) -> Self {
         Self { stride: Some(stride), ..self }
@@ -153,6 +243,13 @@ impl PermutationProblem {
 
     /// On a GPU, skips the wait for the check of the pivots. A pivot outside `0..size` then swaps
     /// nothing. The CPU, which has nothing to wait for, always checks.
+    ///
+    /// ```
+    /// let (problem, mut order) = (batchlin::PermutationProblem::new(1, 2, 3).trust_pivots(), [0; 3]);
+    /// batchlin::cpu::pivots_to_permutation(&problem, &[2, 2], &mut order)?;
+    /// assert_eq!(order, [2, 0, 1]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
     #[must_use]
     pub fn trust_pivots(self) -> Self {
         Self { trusted: true, ..self }

@@ -11,6 +11,13 @@ use crate::{dense, run_pivots};
 
 /// The `u64`s of workspace that [`lu_solve`] and [`pivots_to_permutation`] need for checking pivots,
 /// whatever the problem. With trusted pivots they need none.
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// let stream = batchlin::cuda::cudarc::driver::CudaContext::new(0)?.new_stream()?;
+/// let workspace = stream.alloc_zeros::<u64>(batchlin::cuda::PIVOT_WORKSPACE_LEN)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub const PIVOT_WORKSPACE_LEN: usize = 1;
 
 /// Factors each matrix of `a` into `packed`, with `min(rows, cols)` pivots and one info an item.
@@ -19,19 +26,14 @@ pub const PIVOT_WORKSPACE_LEN: usize = 1;
 /// ```no_run
 /// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
 /// use batchlin::cuda::{self, cudarc::driver::CudaContext};
-/// use batchlin::{LuProblem, SolveProblem};
+/// use batchlin::LuProblem;
 ///
 /// let stream = CudaContext::new(0)?.new_stream()?;
 /// let a = stream.clone_htod(&[1f32, 2., 4., 2.])?;
 /// let (mut packed, mut pivots) = (stream.alloc_zeros(4)?, stream.alloc_zeros(2)?);
 /// let mut info = stream.alloc_zeros(1)?;
 /// cuda::lu(&stream, &LuProblem::new(1, 2, 2), &a, &mut packed, &mut pivots, &mut info)?;
-///
-/// let (b, mut x) = (stream.clone_htod(&[5f32, 8.])?, stream.alloc_zeros(2)?);
-/// let mut workspace = stream.alloc_zeros(cuda::PIVOT_WORKSPACE_LEN)?;
-/// let problem = SolveProblem::new(1, 2, 1).trust_pivots();
-/// cuda::lu_solve(&stream, &problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
-/// assert_eq!(stream.clone_dtoh(&x)?, [1., 2.]);
+/// assert_eq!(stream.clone_dtoh(&pivots)?, [1, 1]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
@@ -55,11 +57,26 @@ pub fn lu<T: Real>(
     dense::run(&problem.job(T::ELEMENT)?, stream, &inputs, &outputs)
 }
 
-/// Solves each system into `x`, with the factors and pivots from [`lu`], which has an example. A
+/// Solves each system into `x`, with the factors and pivots from [`lu`]. A
 /// singular system's solution is NaN.
 ///
 /// It waits for the device to check the pivots, unless the problem
 /// [trusts them](SolveProblem::trust_pivots).
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// use batchlin::cuda::{self, cudarc::driver::CudaContext};
+///
+/// let stream = CudaContext::new(0)?.new_stream()?;
+/// // The factors of [[1, 2], [4, 2]].
+/// let (packed, pivots) = (stream.clone_htod(&[4f32, 2., 0.25, 1.5])?, stream.clone_htod(&[1, 1])?);
+/// let (b, mut x) = (stream.clone_htod(&[5f32, 8.])?, stream.alloc_zeros(2)?);
+/// let mut workspace = stream.alloc_zeros(cuda::PIVOT_WORKSPACE_LEN)?;
+/// let problem = batchlin::SolveProblem::new(1, 2, 1);
+/// cuda::lu_solve(&stream, &problem, &packed, &pivots, &b, &mut x, &mut workspace)?;
+/// assert_eq!(stream.clone_dtoh(&x)?, [1., 2.]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 ///
 /// # Errors
 /// If a pivot is out of range, a buffer is short or on another device, or a kernel fails to compile

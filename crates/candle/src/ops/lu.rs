@@ -34,11 +34,29 @@ pub struct LuOp {
 
 impl LuOp {
     /// An op for one call.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use candle_core::{Device, Tensor};
+    /// let op = batchlin::candle::ops::LuOp::new(batchlin::Pivoting::None);
+    /// let packed = Tensor::new(&[[1f32, 2.], [4., 2.]], &Device::Cpu)?.apply_op1(op)?;
+    /// assert_eq!(packed.to_vec2::<f32>()?, [[1., 2.], [4., -6.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     pub fn new(pivoting: Pivoting) -> Self {
         Self { pivoting, once: Once::default(), others: Arc::default() }
     }
 
     /// Factors `a`, of shape `(.., m, n)`.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use candle_core::{Device, Tensor};
+    /// # use batchlin::{Pivoting, candle::ops::LuOp};
+    /// let lu = LuOp::new(Pivoting::Partial).apply(&Tensor::randn(0f32, 1., (7, 5, 3), &Device::Cpu)?)?;
+    /// assert_eq!((lu.pivots().dims(), lu.info().dims()), (&[7, 3][..], &[7][..]));
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If `a` is not floating or has fewer than two dims, or the op has already run.

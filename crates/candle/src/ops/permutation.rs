@@ -27,12 +27,29 @@ pub struct PivotsToPermutationOp {
 
 impl PivotsToPermutationOp {
     /// An op for one call, that permutes `size` rows.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use candle_core::{Device, Tensor};
+    /// let op = batchlin::candle::ops::PivotsToPermutationOp::new(3);
+    /// assert_eq!(op.apply(&Tensor::new(&[1i64], &Device::Cpu)?)?.to_vec1::<i64>()?, [1, 0, 2]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     pub fn new(size: usize) -> Self {
         Self { size, once: Once::default() }
     }
 
     /// Turns `(.., k)` pivots into `(.., size)` permutations of the same dtype. On a GPU it waits
     /// for the check of the pivots.
+    ///
+    /// ```
+    /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }
+    /// # use candle_core::{Device, Tensor};
+    /// # use batchlin::candle::ops::PivotsToPermutationOp;
+    /// let pivots = Tensor::new(&[[1u32], [0]], &Device::Cpu)?;
+    /// assert_eq!(PivotsToPermutationOp::new(2).apply(&pivots)?.to_vec2::<u32>()?, [[1, 0], [0, 1]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the dtype is not U32, I32 or I64, `size < k`, a pivot lies outside `0..size`, or the op

@@ -40,6 +40,15 @@ pub struct Tridiagonal {
 
 impl Tridiagonal {
     /// Real matrices whose systems lie along the last dim, solved by [`Method::Auto`].
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// // The second difference, with constant bands.
+    /// let laplacian = Tridiagonal::new(&vector(&[1.])?, &vector(&[-2.])?, &vector(&[1.])?);
+    /// assert_eq!(laplacian.matvec(&vector(&[1., 2., 3.])?)?.to_vec1::<f64>()?, [0., 0., -4.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     pub fn new(lower: &Tensor, diag: &Tensor, upper: &Tensor) -> Self {
         Self {
             bands: [lower, diag, upper].map(Tensor::clone),
@@ -122,9 +131,17 @@ impl Tridiagonal {
         self
     }
 
-    /// The `x` with `A x = b`, in the broadcast shape; see [`Tridiagonal`] for an example.
+    /// The `x` with `A x = b`, in the broadcast shape.
     ///
     /// A singular or non-finite system gets a solution that is not finite, and leaves the others alone.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::api::Tridiagonal;
+    /// # let vector = |values: &[f64]| candle_core::Tensor::new(values, &candle_core::Device::Cpu);
+    /// let matrix = Tridiagonal::new(&vector(&[1.])?, &vector(&[2., 3.])?, &vector(&[1.])?);
+    /// assert_eq!(matrix.solve(&vector(&[4., 7.])?)?.round_to(9)?.to_vec1::<f64>()?, [1., 2.]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the shapes do not fit together, or the operands are not of one float dtype on one device.

@@ -36,11 +36,31 @@ pub struct GtsvInterleavedOp {
 
 impl GtsvInterleavedOp {
     /// The op for one call.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::ops::GtsvInterleavedOp;
+    /// # use batchlin_core::tridiagonal::Method;
+    /// # use candle_core::{DType, Device, Tensor};
+    /// let (two, b) = (Tensor::new(&[[2f32]], &Device::Cpu)?, Tensor::new(&[[6f32]], &Device::Cpu)?);
+    /// assert_eq!(GtsvInterleavedOp::new(Method::Thomas).apply(&two, &two, &two, &b)?.to_vec2::<f32>()?, [[3.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     pub fn new(method: Method) -> Self {
         Self { method, call: None }
     }
 
     /// The solution, differentiable in all four operands. `lower[0]` and `upper[m-1]` are never used.
+    ///
+    /// ```
+    /// # use batchlin_candle::tridiagonal::ops::GtsvInterleavedOp;
+    /// # use batchlin_core::tridiagonal::Method;
+    /// # use candle_core::{DType, Device, Tensor};
+    /// // The first 100 of 128 systems of 64 rows.
+    /// let ones = Tensor::ones((64, 128), DType::F32, &Device::Cpu)?.narrow(1, 0, 100)?;
+    /// let x = GtsvInterleavedOp::new(Method::Auto).apply(&ones, &(&ones * 4.)?, &ones, &ones)?;
+    /// assert_eq!(x.dims(), [64, 100]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the operands are not all of one shape `(m, batch)`, of one float dtype, and on one device.
