@@ -12,7 +12,14 @@ void lu(MKL_INT n, MKL_INT batch) {
   report(
       "mkl", [&] { a = source; },
       [&] {
-        if constexpr (sizeof(T) == 4) {
+        if (batch == 1 && n > 64) {
+          // The plain routine is the one that is tuned for threads within a matrix.
+          if constexpr (sizeof(T) == 4) {
+            sgetrf(&n, &n, a.data(), &n, pivots.data(), info.data());
+          } else {
+            dgetrf(&n, &n, a.data(), &n, pivots.data(), info.data());
+          }
+        } else if constexpr (sizeof(T) == 4) {
           sgetrf_batch_strided(&n, &n, a.data(), &n, &stride, pivots.data(), &n, &batch,
                                info.data());
         } else {

@@ -5,8 +5,10 @@
 pub mod api;
 mod dense;
 mod memory;
+mod pages;
 mod parallel;
 mod permutation;
+mod raw;
 mod simd;
 mod storage;
 pub mod tridiagonal;

@@ -5,6 +5,8 @@ use std::mem::MaybeUninit;
 
 use batchlin_core::{Error, Result};
 
+use crate::pages;
+
 /// An empty vector with room for `len` elements. Fill its spare capacity, then set its length.
 ///
 /// # Errors
@@ -12,26 +14,11 @@ use batchlin_core::{Error, Result};
 pub fn allocate<T>(op: &'static str, len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     let mut vec = Vec::<T>::new();
+    pages::keep_freed_memory(bytes);
     vec.try_reserve_exact(len).map_err(|_| Error::out_of_memory(op, bytes))?;
-    ask_for_huge_pages(vec.as_mut_ptr().cast(), bytes);
+    pages::ask_for_huge_ones(vec.as_mut_ptr().cast(), bytes);
     Ok(vec)
 }
-
-/// Faulting fresh memory in 4 KiB pages costs more than factoring the small matrices in it.
-#[cfg(target_os = "linux")]
-fn ask_for_huge_pages(start: *mut u8, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skip = start.align_offset(HUGE_PAGE);
-    let whole = bytes.saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
-    if whole > 0 {
-        // SAFETY: the range lies inside our allocation, and the advice changes no contents.
-        // A refusal only costs speed.
-        unsafe { libc::madvise(start.add(skip).cast(), whole, libc::MADV_HUGEPAGE) };
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: *mut u8, _: usize) {}
 
 /// A buffer, possibly uninitialized, of which several threads write disjoint parts.
 #[derive(Clone, Copy)]

@@ -1,4 +1,4 @@
-//! Slices of any floating type, read and written in the type of the arithmetic.
+//! The caller's slices, of any floating type, and checked access to parts of them.
 
 use std::mem::MaybeUninit;
 
@@ -6,7 +6,8 @@ use batchlin_core::{Element, Real};
 use half::{bf16, f16};
 
 use crate::memory::Shared;
-use crate::simd::Float;
+use crate::raw::{Raw, convert};
+use crate::simd::{Float, Vector};
 
 /// An input in the type that it is stored in.
 #[derive(Clone, Copy, Debug)]
@@ -49,25 +50,36 @@ impl<'a> Input<'a> {
         }
     }
 
-    /// Calls `put` with `len` elements, from `start` and `step` apart, and their count so far.
+    /// The elements from `offset`, of which `len` are checked to exist. They may only be read.
     #[inline(always)]
-    pub(crate) fn read<T: Float>(
-        &self,
-        start: usize,
-        step: usize,
-        len: usize,
-        mut put: impl FnMut(usize, T),
-    ) {
-        macro_rules! each {
-            ($slice:ident, $widen:expr) => {
-                (0..len).for_each(|i| put(i, T::of($widen($slice[start + i * step]))))
-            };
+    pub(crate) fn raw(&self, offset: usize, len: usize) -> Raw {
+        match self {
+            Self::F16(slice) => Raw::new(slice[offset..][..len].as_ptr(), Element::F16),
+            Self::BF16(slice) => Raw::new(slice[offset..][..len].as_ptr(), Element::BF16),
+            Self::F32(slice) => Raw::of(slice[offset..][..len].as_ptr()),
+            Self::F64(slice) => Raw::of(slice[offset..][..len].as_ptr()),
         }
-        match *self {
-            Self::F16(slice) => each!(slice, |x: f16| x.to_f32().into()),
-            Self::BF16(slice) => each!(slice, |x: bf16| x.to_f32().into()),
-            Self::F32(slice) => each!(slice, f64::from),
-            Self::F64(slice) => each!(slice, f64::from),
+    }
+
+    /// Fills every `to_step`-th place of `to` with the elements from `start`, which lie `step` apart.
+    #[inline(always)]
+    pub(crate) fn read<V: Vector>(
+        &self,
+        (start, step): (usize, usize),
+        to: &mut [V::Lane],
+        to_step: usize,
+    ) {
+        let len = to.len().div_ceil(to_step);
+        let from = self.raw(start, len.checked_sub(1).map_or(0, |last| last * step + 1));
+        // SAFETY: `raw` has checked the bounds.
+        unsafe {
+            if let Some(from) = from.native::<V::Lane>() {
+                (0..len).for_each(|i| to[i * to_step] = *from.add(i * step));
+            } else if (step, to_step) == (1, 1) && from.is_half_for::<V::Lane>() {
+                convert::<V, false, true>(from, Raw::of(to.as_mut_ptr()), len);
+            } else {
+                (0..len).for_each(|i| to[i * to_step] = from.get(i * step));
+            }
         }
     }
 }
@@ -112,32 +124,18 @@ impl<'a> Output<'a> {
         (self.element, self.bytes.len() / self.element.bytes())
     }
 
+    /// The elements from `offset`, of which `len` are checked to exist.
+    #[inline(always)]
+    pub(crate) fn raw(&self, offset: usize, len: usize) -> Raw {
+        let bytes = self.element.bytes();
+        Raw::new(self.bytes.at(offset * bytes, len * bytes), self.element)
+    }
+
     /// A pointer to `len` elements from `offset`, if they need no conversion.
     #[inline(always)]
     pub(crate) fn native<T: Float>(&self, offset: usize, len: usize) -> Option<*mut T> {
-        (self.element == T::ELEMENT).then(|| self.at(offset, len))
-    }
-
-    #[inline(always)]
-    fn at<T>(&self, offset: usize, len: usize) -> *mut T {
-        self.bytes.at(offset * size_of::<T>(), len * size_of::<T>()).cast()
-    }
-
-    /// Rounds and writes one element. The half types round from `f32`, as they do on a GPU.
-    ///
-    /// # Safety
-    /// No other thread accesses it.
-    #[inline(always)]
-    pub(crate) unsafe fn write(&self, offset: usize, value: f64) {
-        // SAFETY: `at` checks the bounds, and `element` is the buffer's type.
-        unsafe {
-            match self.element {
-                Element::F16 => self.at::<f16>(offset, 1).write(f16::from_f32(value as f32)),
-                Element::BF16 => self.at::<bf16>(offset, 1).write(bf16::from_f32(value as f32)),
-                Element::F32 => self.at::<f32>(offset, 1).write(value as f32),
-                Element::F64 => self.at::<f64>(offset, 1).write(value),
-            }
-        }
+        let bytes = size_of::<T>();
+        (self.element == T::ELEMENT).then(|| self.bytes.at(offset * bytes, len * bytes).cast())
     }
 }
 

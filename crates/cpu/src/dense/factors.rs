@@ -4,11 +4,15 @@ use batchlin_core::{Source, Triangle};
 use num_traits::AsPrimitive;
 
 use super::determinant::Product;
-use super::tile::{Regime, Tile};
+use super::tile::{Part, Regime, Team, Tile};
 use crate::simd::Vector;
 
 pub(super) struct Factors<'a, R: Regime> {
-    pub tile: Tile<'a, R::Entry>,
+    /// Row after row.
+    pub data: &'a [R::Entry],
+    pub cols: usize,
+    /// The length of the diagonal.
+    steps: usize,
     pub pivots: &'a [R::Entry],
     pub source: Source,
     /// The lanes with a zero on the diagonal.
@@ -20,21 +24,41 @@ pub(super) struct Factors<'a, R: Regime> {
 impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
     /// `bad` is NaN in the lanes whose pivots are invalid, and zero in the others.
     #[inline(always)]
-    pub fn new(tile: Tile<'a, E>, pivots: &'a [E], source: Source, mut bad: E) -> Self {
+    pub fn new(
+        data: &'a [E],
+        (rows, cols): (usize, usize),
+        pivots: &'a [E],
+        source: Source,
+        mut bad: E,
+    ) -> Self {
         let mut singular = E::zero().gt(E::zero());
         if !matches!(source, Source::Triangle(triangle) if triangle.is_unit()) {
-            for k in 0..tile.rows.min(tile.cols) {
-                let diagonal = tile.data[k * tile.cols + k];
+            for k in 0..rows.min(cols) {
+                let diagonal = data[k * cols + k];
                 singular = E::or(singular, diagonal.eq(E::zero()));
                 bad = diagonal.mul_add(E::zero(), bad);
             }
         }
-        Self { tile, pivots, source, singular, broken: E::not(bad.eq(bad)) }
+        Self {
+            data,
+            cols,
+            steps: rows.min(cols),
+            pivots,
+            source,
+            singular,
+            broken: E::not(bad.eq(bad)),
+        }
     }
 
     #[inline(always)]
     pub fn entry(&self, lane: usize, i: usize, j: usize) -> E::Lane {
-        self.tile.data[i * self.tile.cols + j].lanes()[lane]
+        self.data[i * self.cols + j].lanes()[lane]
+    }
+
+    /// One triangle of square factors.
+    #[inline(always)]
+    pub fn part(&self, triangle: Triangle) -> Part<'a, E> {
+        Part { data: self.data, n: self.cols, row_stride: self.cols, col_stride: 1, triangle }
     }
 
     /// Whether a lane is singular, and whether it is broken.
@@ -48,8 +72,9 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
         if !self.health(lane).0 {
             return 0;
         }
-        let steps = self.tile.rows.min(self.tile.cols);
-        (0..steps).position(|k| self.entry(lane, k, k).as_() == 0.0).map_or(0, |k| k as u32 + 1)
+        (0..self.steps)
+            .position(|k| self.entry(lane, k, k).as_() == 0.0)
+            .map_or(0, |k| k as u32 + 1)
     }
 
     /// The determinants, in the lanes where every partial product is a normal number; NaN in the
@@ -60,7 +85,7 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
             (E::of(1.0), E::splat(num_traits::Float::min_positive_value()));
         let mut normal = product.gt(E::zero());
         for (k, pivot) in self.pivots.iter().enumerate() {
-            let diagonal = self.tile.data[k * self.tile.cols + k];
+            let diagonal = self.data[k * self.cols + k];
             product = product * E::select(R::pivot_is(pivot, k), diagonal, -diagonal);
             normal = E::and(normal, product.abs().ge(smallest));
         }
@@ -88,16 +113,12 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
 
     /// `x = A⁻¹ x`, or `A⁻ᵀ x`.
     #[inline(always)]
-    pub fn solve(&self, x: &mut Tile<E>, transposed: bool) {
+    pub fn solve(&self, x: &mut Tile<E>, transposed: bool, team: &mut Team<E>) {
         let part = |triangle| {
-            if transposed {
-                self.tile.part(triangle).transposed()
-            } else {
-                self.tile.part(triangle)
-            }
+            if transposed { self.part(triangle).transposed() } else { self.part(triangle) }
         };
         if let Source::Triangle(triangle) = self.source {
-            return R::solve(part(triangle), x);
+            return R::solve(part(triangle), x, team);
         }
         let order = if transposed {
             [Triangle::Upper, Triangle::UnitLower]
@@ -108,7 +129,7 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
             R::swap_rows(x, self.pivots, false);
         }
         for triangle in order {
-            R::solve(part(triangle), x);
+            R::solve(part(triangle), x, team);
         }
         if transposed {
             R::swap_rows(x, self.pivots, true);

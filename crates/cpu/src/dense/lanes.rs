@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 
-use batchlin_core::Pivoting;
+use batchlin_core::{Job, Pivoting};
 use num_traits::AsPrimitive;
 
-use super::tile::{Part, Regime, Tile};
+use super::ahead::Ahead;
+use super::tile::{Part, Regime, Team, Tile};
 use crate::simd::{Float, Vector};
 
 pub(super) struct Lanes<V>(PhantomData<V>);
@@ -13,7 +14,7 @@ pub(super) struct Lanes<V>(PhantomData<V>);
 /// Evaluates `$body` with `$n` as a constant where it is tiny, so that the loops over it unroll.
 macro_rules! unrolled {
     ($size:expr, |$n:ident| $body:expr) => {
-        unrolled!($size, |$n| $body, 2 3 4 6 8 12 16)
+        unrolled!($size, |$n| $body, 3 4 6 8 12 16)
     };
     ($size:expr, |$n:ident| $body:expr, $($tiny:literal)*) => {
         match $size {
@@ -24,8 +25,8 @@ macro_rules! unrolled {
 }
 
 #[inline(always)]
-fn index<V: Vector>(i: usize) -> V {
-    V::splat(Float::of(f64::from(i as i32)))
+pub(super) fn index<V: Vector>(i: usize) -> V {
+    V::splat(Float::of_index(i))
 }
 
 /// Calls `$body` on runs of `$W` columns from `$left`, as wide as registers allow, that cover `$cols`.
@@ -61,6 +62,10 @@ fn swap_run<V: Vector, const W: usize>(
     for (i, mask) in partners {
         let chosen = V::select(mask, ones, V::zero());
         for (own, other) in own.iter_mut().zip(&mut x.row(i)[left..][..W]) {
+            if size_of::<V>() == 64 {
+                (*own, *other) = (V::select(mask, *other, *own), V::select(mask, *own, *other));
+                continue;
+            }
             let change = own.bit_xor(*other).bit_and(chosen);
             (*own, *other) = (own.bit_xor(change), other.bit_xor(change));
         }
@@ -92,9 +97,10 @@ fn swap_with<V: Vector>(x: &mut Tile<V>, k: usize, pivot: V, first: usize) {
 }
 
 #[inline(always)]
-fn factor<V: Vector>(mut a: Tile<V>, pivots: &mut [V], pivoting: Pivoting) {
+fn factor<V: Vector>(mut a: Tile<V>, pivots: &mut [V], pivoting: Pivoting, ahead: &mut Ahead) {
     let (m, n) = (a.rows, a.cols);
     for k in 0..m.min(n) {
+        ahead.fetch();
         pivots[k] = index(k);
         if pivoting != Pivoting::None {
             let (mut largest, mut pivot) = (a.data[k * n + k].abs(), pivots[k]);
@@ -180,8 +186,12 @@ impl<V: Vector> Regime for Lanes<V> {
     type Wide = V;
     type Entry = V;
 
-    fn spare(_: usize, _: usize) -> usize {
+    fn spare(_: &Job) -> usize {
         0
+    }
+
+    fn run_len(rows: usize, cols: usize) -> usize {
+        rows.max(cols)
     }
 
     #[inline(always)]
@@ -197,15 +207,27 @@ impl<V: Vector> Regime for Lanes<V> {
 
     #[inline(always)]
     fn set_pivot(stored: &mut V, lane: usize, row: usize) {
-        stored.lanes_mut()[lane] = Float::of(f64::from(row as i32));
+        stored.lanes_mut()[lane] = Float::of_index(row);
     }
 
-    fn factor(a: &mut Tile<V>, pivots: &mut [V], pivoting: Pivoting, _: &mut [V]) {
+    fn factor(
+        a: &mut Tile<V>,
+        pivots: &mut [V],
+        pivoting: Pivoting,
+        _: &mut [V],
+        ahead: &mut Ahead,
+    ) {
         V::vectorize(
             #[inline(always)]
             move || match a.rows == a.cols {
-                true => unrolled!(a.rows, |n| factor(Tile::new(a.data, n, n), pivots, pivoting)),
-                false => factor(Tile::new(a.data, a.rows, a.cols), pivots, pivoting),
+                true => {
+                    unrolled!(a.rows, |n| factor(Tile::new(a.data, n, n), pivots, pivoting, &mut {
+                        *ahead
+                    }))
+                }
+                false => {
+                    factor(Tile::new(a.data, a.rows, a.cols), pivots, pivoting, &mut { *ahead })
+                }
             },
         )
     }
@@ -229,11 +251,11 @@ impl<V: Vector> Regime for Lanes<V> {
         )
     }
 
-    fn solve(t: Part<V>, x: &mut Tile<V>) {
+    fn solve(t: Part<V>, x: &mut Tile<V>, _: &mut Team<V>) {
         apply::<V, true>(t, x);
     }
 
-    fn multiply(t: Part<V>, x: &mut Tile<V>) {
+    fn multiply(t: Part<V>, x: &mut Tile<V>, _: &mut Team<V>) {
         apply::<V, false>(t, x);
     }
 

@@ -3,13 +3,19 @@
 //! The tasks are written once, over tiles whose entries are vectors. In the [`lanes`] regime an
 //! entry holds one number of each of several small matrices. In the [`rows`] regime it is a single
 //! number, and the vectors run along the rows. Both do the same operations in the same order.
+//! Tiles too large for the first-level cache go by [`blocks`], which several threads can share.
 
+mod ahead;
+mod blocks;
+mod condition;
 mod determinant;
 mod factors;
 mod lanes;
+mod outer;
 mod rows;
 mod tasks;
 mod tile;
+mod tiny;
 mod transfer;
 mod transpose;
 mod worker;
@@ -28,49 +34,74 @@ use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
 
 /// The largest matrices that go one a lane, by the bytes of a vector: `(bytes, f32, f64)`.
-const LANES_UP_TO: [(usize, usize, usize); 3] = [(64, 32, 28), (32, 28, 24), (0, 16, 12)];
+const LANES_UP_TO: [(usize, usize, usize); 2] = [(32, 40, 36), (0, 16, 12)];
 /// More right sides than this, or than the matrix has rows, fill vectors of their own.
 const LANES_SIDES: usize = 8;
+/// In lanes, a matrix of n rows takes about n over this of the time that it takes alone. So a few
+/// of them are faster alone than in a tile whose other lanes are idle.
+const LANES_GAIN: usize = 48;
 
 fn in_lanes<V: Vector>(job: &Job) -> bool {
     let size = job.a.layout.rows.max(job.a.layout.cols);
     let &(_, single, double) =
-        LANES_UP_TO.iter().find(|row| size_of::<V>() >= row.0).unwrap_or(&LANES_UP_TO[2]);
+        LANES_UP_TO.iter().find(|row| size_of::<V>() >= row.0).unwrap_or(&LANES_UP_TO[1]);
     let limit = if job.compute() == Element::F32 { single } else { double };
-    size <= limit && job.sides() <= size.max(LANES_SIDES)
+    // Only the product of two matrices in a solve's gradient has other bits alone.
+    let few = job.count().saturating_mul(LANES_GAIN) < size.saturating_mul(V::LANES)
+        && (job.x.is_none() || job.sides() < V::LANES);
+    !few && size <= limit && job.sides() <= size.max(LANES_SIDES)
 }
 
 /// How a job is spread over threads.
 #[derive(Clone, Copy)]
-pub(crate) struct Plan {
+struct Plan {
     in_lanes: bool,
     /// The tiles' worth of items.
     groups: usize,
-    workers: usize,
+    /// The tiles that are worked on at once.
+    teams: usize,
+    /// The threads that share one.
+    members: usize,
+    /// For each team.
     scratch_bytes: usize,
 }
 
-impl<T: Float> Routine<T> for &Job {
+/// A job, and the bytes of workspace that it may have.
+struct Request<'a>(&'a Job, usize);
+
+impl<T: Float> Routine<T> for Request<'_> {
     type Output = Plan;
 
     fn run<V: Vector<Lane = T>>(self) -> Plan {
-        let in_lanes = in_lanes::<V>(self);
-        let (lanes, scratch_bytes) = match in_lanes {
-            true => (V::LANES, worker::scratch_bytes::<Lanes<V>>(self)),
-            false => (1, worker::scratch_bytes::<Rows<V>>(self)),
+        let Self(job, room) = self;
+        let in_lanes = in_lanes::<V>(job);
+        let lanes = if in_lanes { V::LANES } else { 1 };
+        let scratch = |members| match in_lanes {
+            true => worker::scratch_bytes::<Lanes<V>>(job, members),
+            false => worker::scratch_bytes::<Rows<V>>(job, members),
         };
-        let steps = if matches!(self.source, Source::Matrix(_)) { self.steps() } else { 0 };
-        let entries = self.a.layout.entries().saturating_mul(lanes);
+        let steps = if matches!(job.source, Source::Matrix(_)) { job.steps() } else { 0 };
+        let entries = job.a.layout.entries().saturating_mul(lanes);
         let cost = entries
-            .saturating_mul(2 + (steps + 3 * self.sides()) / (2 * V::LANES))
+            .saturating_mul(
+                2 + job.sides().saturating_mul(3).saturating_add(steps) / (2 * V::LANES),
+            )
             .saturating_add(50);
-        let groups = self.count().div_ceil(lanes);
-        Plan { in_lanes, groups, workers: parallel::workers(groups, cost), scratch_bytes }
+        let groups = job.count().div_ceil(lanes);
+        let teams = parallel::workers(groups, cost);
+        let mut members = blocks::members(job, cost);
+        while members > 1 && scratch(members).saturating_mul(teams) > room {
+            members -= 1;
+        }
+        Plan { in_lanes, groups, teams, members, scratch_bytes: scratch(members) }
     }
 }
 
-fn plan(job: &Job) -> Plan {
-    if job.compute() == Element::F64 { dispatch::<f64, _>(job) } else { dispatch::<f32, _>(job) }
+fn plan(job: &Job, room: usize) -> Plan {
+    match job.compute() {
+        Element::F64 => dispatch::<f64, _>(Request(job, room)),
+        _ => dispatch::<f32, _>(Request(job, room)),
+    }
 }
 
 /// The bytes of workspace with which [`run`] uses every thread that is worth using.
@@ -78,8 +109,8 @@ pub fn workspace_bytes(job: &Job) -> usize {
     if job.count() == 0 {
         return 0;
     }
-    let plan = plan(job);
-    plan.scratch_bytes.saturating_mul(plan.workers)
+    let plan = plan(job, usize::MAX);
+    plan.scratch_bytes.saturating_mul(plan.teams)
 }
 
 struct Piece<'a, T> {
@@ -98,7 +129,12 @@ impl<T: Float> Routine<T> for Piece<'_, T> {
         // SAFETY: `for_ranges` gives each group to one piece.
         unsafe {
             match self.in_lanes {
-                true => worker::run::<Lanes<V>>(self.call, self.groups, self.scratch),
+                true => {
+                    let rest = tiny::run::<V>(self.call, self.groups);
+                    if !rest.is_empty() {
+                        worker::run::<Lanes<V>>(self.call, rest, self.scratch)
+                    }
+                }
                 false => worker::run::<Rows<V>>(self.call, self.groups, self.scratch),
             }
         }
@@ -119,7 +155,7 @@ pub fn run(
     if job.count() == 0 {
         return Ok(());
     }
-    let Plan { in_lanes, groups, workers, scratch_bytes } = plan(job);
+    let Plan { in_lanes, groups, teams, members, scratch_bytes } = plan(job, workspace.len());
     if workspace.len() < scratch_bytes {
         return Err(Error::argument(
             job.op,
@@ -128,8 +164,8 @@ pub fn run(
             workspace.len(),
         ));
     }
-    let call = &Call { job, inputs, outputs };
-    parallel::for_ranges(groups, workers, workspace, scratch_bytes, &|groups, scratch| match job
+    let call = &Call { job, inputs, outputs, members };
+    parallel::for_ranges(groups, teams, workspace, scratch_bytes, &|groups, scratch| match job
         .compute()
     {
         Element::F64 => {

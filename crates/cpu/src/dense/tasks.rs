@@ -5,24 +5,17 @@ use std::ops::Range;
 use batchlin_core::{Job, Task, Triangle};
 use num_traits::{AsPrimitive, Float as _, One};
 
+use super::condition::condition;
 use super::determinant::cofactor_row;
 use super::factors::Factors;
-use super::tile::{Regime, Tile};
+use super::tile::{Regime, Team, Tile};
 use super::transfer::{load, store};
 use super::worker::Call;
 use crate::simd::{Float, Vector};
 
-#[inline(always)]
-fn set_identity<E: Vector>(x: &mut Tile<E>, scale: E) {
-    x.data.fill(E::zero());
-    for k in 0..x.rows {
-        x.data[k * x.cols + k] = scale;
-    }
-}
-
 /// Multiplies each lane by its gain. A gain of zero gives zeros, whatever the lane holds.
 #[inline(always)]
-fn amplify<E: Vector>(x: &mut [E], gain: E) {
+pub(super) fn amplify<E: Vector>(x: &mut [E], gain: E) {
     if E::any(E::not(gain.eq(E::of(1.0)))) {
         let silent = gain.eq(E::zero());
         for x in x {
@@ -44,20 +37,6 @@ fn gradient_gain<E: Vector>(grad: &[E], gain: E) -> E {
     E::select(silent, E::zero(), gain)
 }
 
-/// The largest column sum of magnitudes, or NaN if one is.
-#[inline(always)]
-fn norm<E: Vector>(x: &Tile<E>) -> E {
-    let mut norm = E::zero();
-    for j in 0..x.cols {
-        let mut sum = E::zero();
-        for i in 0..x.rows {
-            sum = sum + x.data[i * x.cols + j].abs();
-        }
-        norm = E::select(E::or(sum.gt(norm), E::not(sum.eq(sum))), sum, norm);
-    }
-    norm
-}
-
 /// The factors of some items, and tiles to work in.
 pub(super) struct Group<'a, R: Regime> {
     pub call: &'a Call<'a>,
@@ -67,6 +46,7 @@ pub(super) struct Group<'a, R: Regime> {
     pub x: Tile<'a, R::Entry>,
     /// A second tile of that shape, for the tasks that [need one](needs_second_tile).
     pub y: &'a mut [R::Entry],
+    pub team: Team<'a, R::Entry>,
 }
 
 pub(super) fn needs_second_tile(job: &Job) -> bool {
@@ -74,14 +54,15 @@ pub(super) fn needs_second_tile(job: &Job) -> bool {
 }
 
 impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
-    /// Runs the job's task and writes its results.
+    /// Runs the job's task and writes its results, all but a solve's gradient for the matrices.
+    /// Returns the factor by which `x` has been multiplied.
     ///
     /// # Safety
     /// No other thread accesses these items of the outputs.
     #[inline(always)]
-    pub unsafe fn run(mut self) {
-        let Call { job, inputs, outputs } = *self.call;
-        let Some(result) = outputs.result else { return };
+    pub unsafe fn run(mut self) -> Option<E> {
+        let Call { job, inputs, outputs, .. } = *self.call;
+        let result = outputs.result?;
         let items = self.items.clone();
         let write = |output: Option<crate::Output>, scalars: E| {
             if let Some(output) = output {
@@ -101,16 +82,21 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
                 };
             }
             write(outputs.result, values);
-            return write(outputs.second, signs);
+            write(outputs.second, signs);
+            return None;
         }
         if job.task == Task::Rcond {
-            return write(outputs.result, condition(&self.factors, &mut self.x, job.breakdown));
+            write(
+                outputs.result,
+                condition(&self.factors, &mut self.x, job.breakdown, &mut self.team),
+            );
+            return None;
         }
 
         let mut gain = self.factors.gain();
         match (job.task, &job.b, inputs.b) {
             (Task::DetGrad { .. }, ..) | (_, None, _) | (.., None) => {
-                set_identity(&mut self.x, E::of(1.0))
+                self.x.set_identity(E::of(1.0))
             }
             (task, Some(b), Some(input)) => {
                 load::<R>(input, &b.layout, self.items.clone(), &mut self.x);
@@ -121,9 +107,13 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         }
         match job.task {
             Task::FactorGrad => self.factor_gradient(),
-            Task::Solve { transposed } => self.factors.solve(&mut self.x, transposed),
-            Task::SolveGrad { transposed } => self.factors.solve(&mut self.x, !transposed),
-            task => self.factors.solve(&mut self.x, task != Task::Inverse),
+            Task::Solve { transposed } => {
+                self.factors.solve(&mut self.x, transposed, &mut self.team)
+            }
+            Task::SolveGrad { transposed } => {
+                self.factors.solve(&mut self.x, !transposed, &mut self.team)
+            }
+            task => self.factors.solve(&mut self.x, task != Task::Inverse, &mut self.team),
         }
         match job.task {
             Task::DetGrad { log } => gain = self.weigh_inverse(log),
@@ -131,7 +121,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
                 // X A⁻ᵀ = (A⁻¹ Xᵀ)ᵀ.
                 let y = &mut Tile::new(self.y, self.x.rows, self.x.cols);
                 R::transpose(&self.x, y);
-                self.factors.solve(y, false);
+                self.factors.solve(y, false, &mut self.team);
                 R::transpose(y, &mut self.x);
                 gain = -gain;
             }
@@ -140,37 +130,25 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         amplify(self.x.data, gain);
         // SAFETY: the caller vouches for the items.
         unsafe { store::<R>(self.x.data, result, self.items.clone()) };
-
-        if let (Some(x), Some(input), Some(second)) = (&job.x, inputs.x, outputs.second) {
-            let mut solutions = Tile::new(self.y, self.x.rows, self.x.cols);
-            load::<R>(input, &x.layout, self.items.clone(), &mut solutions);
-            amplify(solutions.data, gain);
-            let transposed = job.task == Task::SolveGrad { transposed: true };
-            let (left, right) =
-                if transposed { (&solutions, &self.x) } else { (&self.x, &solutions) };
-            // The factors have served, so their tile takes the product.
-            outer_product(left, right, &mut self.factors);
-            // SAFETY: as above.
-            unsafe { store::<R>(self.factors.tile.data, second, self.items) };
-        }
+        Some(gain)
     }
 
     /// `X = P L⁻ᵀ (lower(Lᵀ X) + upper(X Uᵀ)) U⁻ᵀ`, with the products on the right done transposed.
     #[inline(always)]
     fn factor_gradient(&mut self) {
-        let (a, x, n) = (&self.factors.tile, &mut self.x, self.factors.tile.rows);
+        let (a, x, n) = (&self.factors, &mut self.x, self.factors.cols);
         let y = &mut Tile::new(self.y, n, n);
         R::transpose(x, y);
-        R::multiply(a.part(Triangle::UnitLower).transposed(), x);
-        R::multiply(a.part(Triangle::Upper), y);
+        R::multiply(a.part(Triangle::UnitLower).transposed(), x, &mut self.team);
+        R::multiply(a.part(Triangle::Upper), y, &mut self.team);
         for j in 0..n {
             for (i, entry) in y.row(j).iter_mut().enumerate().skip(j + 1) {
                 *entry = x.data[i * n + j];
             }
         }
-        R::solve(a.part(Triangle::Upper), y);
+        R::solve(a.part(Triangle::Upper), y, &mut self.team);
         R::transpose(y, x);
-        R::solve(a.part(Triangle::UnitLower).transposed(), x);
+        R::solve(a.part(Triangle::UnitLower).transposed(), x, &mut self.team);
         R::swap_rows(x, self.factors.pivots, true);
     }
 
@@ -221,76 +199,4 @@ fn determinant<R: Regime>(
     }
     let sign = if product.mantissa == 0.0 { 0.0 } else { product.mantissa.signum() };
     (Float::of(if log { product.log() } else { product.value() }), Float::of(sign))
-}
-
-/// `1 / (|L U| |A⁻¹|)`. The inverse is scaled so that it stays in range for a tiny matrix.
-#[inline(always)]
-fn condition<E: Vector, R: Regime<Entry = E>>(
-    factors: &Factors<R>,
-    x: &mut Tile<E>,
-    breakdown: bool,
-) -> E {
-    if x.data.is_empty() {
-        return E::of(1.0);
-    }
-    x.data.copy_from_slice(factors.tile.data);
-    for i in 0..x.rows {
-        x.row(i)[..i].fill(E::zero());
-    }
-    R::multiply(factors.tile.part(Triangle::UnitLower), x);
-    let own = norm(x);
-    let scale = E::select(own.gt(E::of(1.0)), E::of(1.0), own);
-    set_identity(x, scale);
-    factors.solve(x, false);
-    let inverse = norm(x);
-    let rcond = E::select(E::of(f64::INFINITY).gt(inverse), scale / own / inverse, E::zero());
-    let rcond = E::select(factors.singular, E::of(if breakdown { f64::NAN } else { 0.0 }), rcond);
-    E::select(factors.broken, E::of(f64::NAN), rcond)
-}
-
-/// Overwrites the factors with `-left rightᵀ`, or with the part of it that their triangle stores.
-#[inline(always)]
-fn outer_product<E: Vector, R: Regime<Entry = E>>(
-    left: &Tile<E>,
-    right: &Tile<E>,
-    factors: &mut Factors<R>,
-) {
-    let sides = left.cols;
-    for i in 0..left.rows {
-        let (row, own) = (factors.tile.row(i), &left.data[i * sides..][..sides]);
-        if let [own] = *own {
-            for (entry, &other) in row.iter_mut().zip(&*right.data) {
-                *entry = -(own * other);
-            }
-        } else {
-            for (j, entry) in row.iter_mut().enumerate() {
-                *entry = dot::<R>(own, &right.data[j * sides..][..sides]);
-            }
-        }
-        if let batchlin_core::Source::Triangle(triangle) = factors.source {
-            row.iter_mut()
-                .enumerate()
-                .filter(|&(j, _)| !triangle.holds(i, j))
-                .for_each(|(_, entry)| *entry = E::zero());
-        }
-    }
-}
-
-/// Minus the dot product, by whole vectors where entries are single numbers.
-#[inline(always)]
-fn dot<R: Regime>(x: &[R::Entry], y: &[R::Entry]) -> R::Entry {
-    let (mut sum, mut done) = (R::Entry::zero(), 0);
-    if R::Entry::LANES == 1 && x.len() >= R::Wide::LANES {
-        let vectors =
-            |numbers| bytemuck::cast_slice::<R::Entry, _>(numbers).chunks_exact(R::Wide::LANES);
-        let mut sums = R::Wide::zero();
-        for (x, y) in vectors(x).zip(vectors(y)) {
-            sums = sums.sub_product(R::Wide::load(x), R::Wide::load(y));
-        }
-        (sum, done) = (R::Entry::splat(sums.sum()), x.len() / R::Wide::LANES * R::Wide::LANES);
-    }
-    for (&x, &y) in x[done..].iter().zip(&y[done..]) {
-        sum = sum.sub_product(x, y);
-    }
-    sum
 }

@@ -1,7 +1,8 @@
 //! Matrices in scratch memory, and what a regime can do with them.
 
-use batchlin_core::{Pivoting, Triangle};
+use batchlin_core::{Job, Pivoting, Triangle};
 
+use super::ahead::Ahead;
 use crate::simd::Vector;
 
 /// A dense row-major matrix.
@@ -28,11 +29,15 @@ impl<'a, E> Tile<'a, E> {
         let (before, after) = self.data.split_at_mut(lower * self.cols);
         (&mut before[upper * self.cols..][..self.cols], &mut after[..self.cols])
     }
+}
 
-    /// One triangle of this square tile.
+impl<E: Vector> Tile<'_, E> {
     #[inline(always)]
-    pub fn part(&self, triangle: Triangle) -> Part<'_, E> {
-        Part { data: self.data, n: self.rows, row_stride: self.cols, col_stride: 1, triangle }
+    pub fn set_identity(&mut self, scale: E) {
+        self.data.fill(E::zero());
+        for k in 0..self.rows {
+            self.data[k * self.cols + k] = scale;
+        }
     }
 }
 
@@ -68,6 +73,12 @@ impl<E: Copy> Part<'_, E> {
     }
 }
 
+/// The threads that work on one tile, and their scratch, of which each has an equal share.
+pub(super) struct Team<'a, E> {
+    pub members: usize,
+    pub scratch: &'a mut [E],
+}
+
 /// A way to hold matrices in vectors. Its routines are compiled as functions of their own.
 pub(super) trait Regime {
     /// The CPU's vector.
@@ -75,8 +86,11 @@ pub(super) trait Regime {
     /// One entry of each of the matrices that a tile holds.
     type Entry: Vector;
 
-    /// Entries of scratch that [`factor`](Self::factor) needs.
-    fn spare(rows: usize, cols: usize) -> usize;
+    /// The entries of scratch that each member of a [`Team`] needs.
+    fn spare(job: &Job) -> usize;
+
+    /// The entries that [`factor`](Self::factor) works through for each run that it fetches ahead.
+    fn run_len(rows: usize, cols: usize) -> usize;
 
     /// The row that a lane's stored pivot names.
     fn pivot(stored: &Self::Entry, lane: usize) -> usize;
@@ -89,13 +103,14 @@ pub(super) trait Regime {
         pivots: &mut [Self::Entry],
         pivoting: Pivoting,
         spare: &mut [Self::Entry],
+        ahead: &mut Ahead,
     );
     /// Applies the pivots' swaps to the rows, or undoes them.
     fn swap_rows(x: &mut Tile<Self::Entry>, pivots: &[Self::Entry], undo: bool);
     /// `x = t⁻¹ x`.
-    fn solve(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>);
+    fn solve(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>, team: &mut Team<Self::Entry>);
     /// `x = t x`.
-    fn multiply(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>);
+    fn multiply(t: Part<Self::Entry>, x: &mut Tile<Self::Entry>, team: &mut Team<Self::Entry>);
     /// `to = fromᵀ`, for square tiles.
     fn transpose(from: &Tile<Self::Entry>, to: &mut Tile<Self::Entry>);
 }

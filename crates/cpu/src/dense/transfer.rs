@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use batchlin_core::Matrices;
-use num_traits::AsPrimitive;
 
 use super::tile::{Regime, Tile};
-use super::transpose::transpose_apart;
+use super::transpose::{converting, transpose};
+use crate::raw::{Raw, convert};
 use crate::simd::Vector;
 use crate::storage::{Input, Output};
 
@@ -41,7 +41,7 @@ pub(super) fn load<R: Regime>(
                 (&from[first..last + entries], dims.first().map_or(0, |&(_, stride)| stride));
             // SAFETY: the items lie `stride` apart within `from`, and the tile has a lane for each.
             unsafe {
-                transpose_apart::<R::Wide>(
+                transpose::<R::Wide>(
                     (from.as_ptr(), stride),
                     (numbers.as_mut_ptr(), lanes),
                     items.len(),
@@ -49,7 +49,7 @@ pub(super) fn load<R: Regime>(
                 )
             }
         }
-        _ => gather(input, layout, items, numbers, lanes),
+        _ => gather::<R::Wide>(input, layout, items, numbers, lanes),
     }
 }
 
@@ -59,19 +59,53 @@ fn is_one_run(dims: &[(usize, usize)], items: &Range<usize>) -> bool {
     dims.len() <= 1 || items.start % dims[0].0 + items.len() <= dims[0].0
 }
 
-fn gather<T: crate::simd::Float>(
+/// [`load`] for half types and for views.
+fn gather<V: Vector>(
     input: Input,
     layout: &Matrices,
     items: Range<usize>,
-    numbers: &mut [T],
+    numbers: &mut [V::Lane],
     lanes: usize,
 ) {
+    let (dims, entries, first) =
+        (layout.batch.dims(), layout.entries(), layout.batch.offset(items.start));
+    if layout.has_dense_items() && lanes == 1 {
+        return input.read::<V>((first, 1), numbers, 1);
+    }
+    if layout.has_dense_items() && is_one_run(dims, &items) {
+        let stride = dims.first().map_or(0, |&(_, stride)| stride);
+        let from = input.raw(first, (items.len() - 1) * stride + entries);
+        if from.is_half_for::<V::Lane>() {
+            let to = Raw::of(numbers.as_mut_ptr());
+            // SAFETY: the items lie `stride` apart within `from`, and the tile has a lane for each.
+            return unsafe {
+                converting::<V, false, true>((from, stride), (to, lanes), items.len(), entries)
+            };
+        }
+    }
+    if let (Some(from), 1, 1) = (input.native::<V::Lane>(), layout.row_stride, lanes) {
+        let (from, to) = (
+            &from[first..][..(layout.cols - 1) * layout.col_stride + layout.rows],
+            numbers.as_mut_ptr(),
+        );
+        // SAFETY: the slice spans the columns of a transposed view, and the tile has its shape.
+        return unsafe {
+            transpose::<V>(
+                (from.as_ptr(), layout.col_stride),
+                (to, layout.cols),
+                layout.cols,
+                layout.rows,
+            )
+        };
+    }
     for (lane, item) in items.enumerate() {
         let start = layout.batch.offset(item);
         for (i, row) in numbers.chunks_exact_mut(layout.cols * lanes).enumerate() {
-            input.read(start + i * layout.row_stride, layout.col_stride, layout.cols, |j, x| {
-                row[j * lanes + lane] = x
-            });
+            input.read::<V>(
+                (start + i * layout.row_stride, layout.col_stride),
+                &mut row[lane..],
+                lanes,
+            );
         }
     }
 }
@@ -84,7 +118,7 @@ fn gather<T: crate::simd::Float>(
 pub(super) unsafe fn store<R: Regime>(tile: &[R::Entry], output: Output, items: Range<usize>) {
     let (lanes, entries) = (R::Entry::LANES, tile.len());
     let numbers: &[Lane<R>] = bytemuck::cast_slice(tile);
-    // SAFETY: `native` and `write` check the bounds, and the caller vouches for the items.
+    // SAFETY: `native` checks the bounds, and the caller vouches for the items.
     unsafe {
         match output.native::<Lane<R>>(items.start * entries, items.len() * entries) {
             // The tile may be the output itself; see `working_copy`.
@@ -95,19 +129,36 @@ pub(super) unsafe fn store<R: Regime>(tile: &[R::Entry], output: Output, items: 
             Some(to) if items.len() == 1 => {
                 (0..entries).for_each(|e| to.add(e).write(numbers[e * lanes]))
             }
-            Some(to) => transpose_apart::<R::Wide>(
-                (numbers.as_ptr(), lanes),
-                (to, entries),
-                entries,
-                items.len(),
-            ),
-            None => {
-                for (lane, item) in items.enumerate() {
-                    for e in 0..entries {
-                        output.write(item * entries + e, numbers[e * lanes + lane].as_());
-                    }
-                }
+            Some(to) => {
+                transpose::<R::Wide>((numbers.as_ptr(), lanes), (to, entries), entries, items.len())
             }
+            None => scatter::<R::Wide>(numbers, lanes, output, items),
+        }
+    }
+}
+
+/// [`store`] for results that are rounded.
+///
+/// # Safety
+/// The same.
+unsafe fn scatter<V: Vector>(
+    numbers: &[V::Lane],
+    lanes: usize,
+    output: Output,
+    items: Range<usize>,
+) {
+    let (entries, count) = (numbers.len() / lanes, items.len());
+    let (from, to) =
+        (Raw::of(numbers.as_ptr()), output.raw(items.start * entries, count * entries));
+    // SAFETY: `raw` has checked the bounds, and the caller vouches for the items.
+    unsafe {
+        match to.is_half_for::<V::Lane>() {
+            true if lanes == 1 || entries == 1 => {
+                convert::<V, true, false>(from, to, count * entries)
+            }
+            true => converting::<V, true, false>((from, lanes), (to, entries), entries, count),
+            false => (0..count * entries)
+                .for_each(|at| to.set(at, numbers[at % entries * lanes + at / entries])),
         }
     }
 }
@@ -131,20 +182,7 @@ pub(super) unsafe fn working_copy<'a, E: Vector>(
         .and_then(|output| output.native::<E::Lane>(item * len, len))
         .filter(|_| E::LANES == 1);
     let place = place.expect("the plan drops scratch only for a native output").cast::<E>();
-    // SAFETY: `native` checks the bounds, an entry is one number, and the caller vouches for the rest.
-    unsafe {
-        place.write_bytes(0, len);
-        std::slice::from_raw_parts_mut(place, len)
-    }
-}
-
-/// Asks for the memory of the items that come next, so that it arrives during the arithmetic.
-#[inline(always)]
-pub(super) fn prefetch<R: Regime>(input: Input, layout: &Matrices, items: Range<usize>) {
-    /// The hardware's own prefetcher keeps up with longer runs.
-    const MOST_BYTES: usize = 16 << 10;
-    if let Some(from) = input.native::<Lane<R>>().filter(|_| layout.is_dense()) {
-        let len = (items.len() * layout.entries()).min(MOST_BYTES / size_of::<Lane<R>>());
-        crate::memory::prefetch(from.as_ptr().wrapping_add(items.start * layout.entries()), len);
-    }
+    // SAFETY: `native` checks the bounds. An entry is one number, for which any bits are valid, and
+    // is written before it is read. The caller vouches for the rest.
+    unsafe { std::slice::from_raw_parts_mut(place, len) }
 }

@@ -3,13 +3,17 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use batchlin_core::{Inputs, Job, Outputs, Source};
+use batchlin_core::{Inputs, Job, Outputs, Source, Task};
+use bytemuck::cast_slice;
 
+use super::ahead::Lookout;
+use super::blocks;
 use super::factors::Factors;
+use super::outer::matrix_gradient;
 use super::tasks::{Group, needs_second_tile};
-use super::tile::{Regime, Tile};
-use super::transfer::{load, prefetch, store, working_copy};
-use crate::simd::{Float, Vector};
+use super::tile::{Regime, Team, Tile};
+use super::transfer::{load, store, working_copy};
+use crate::simd::{Float, MAX_LANES, Vector};
 use crate::storage::{Indices, Input, Output};
 
 /// Tiles start on cache lines, where vectors are fastest.
@@ -23,10 +27,21 @@ pub(super) struct Call<'a> {
     pub job: &'a Job,
     pub inputs: Inputs<Input<'a>, &'a [u32]>,
     pub outputs: Outputs<Output<'a>, Indices<'a, u32>>,
+    /// The threads that share one item.
+    pub members: usize,
 }
 
-/// The entries of scratch for the matrix, the pivots, the regime, the sides and the second tile.
-fn scratch_lens<R: Regime>(job: &Job) -> [usize; 5] {
+/// Whether the job's factors are used where they lie, and not copied to a tile.
+fn reads_in_place<R: Regime>(job: &Job) -> bool {
+    R::Entry::LANES == 1
+        && !matches!(job.source, Source::Matrix(_))
+        && job.a.element == job.compute()
+        && job.a.layout.has_dense_items()
+        && job.a.layout.entries() > 0
+}
+
+/// The entries of scratch for the matrix, the pivots, the team, the sides and the second tile.
+fn scratch_lens<R: Regime>(job: &Job, members: usize) -> [usize; 5] {
     let (rows, cols) = (job.a.layout.rows, job.a.layout.cols);
     let copy = |len: usize, output: bool| {
         if output && R::Entry::LANES == 1 && len > LARGEST_COPY / size_of::<R::Entry>() {
@@ -37,10 +52,14 @@ fn scratch_lens<R: Regime>(job: &Job) -> [usize; 5] {
     };
     let sides = rows.saturating_mul(job.sides());
     [
-        copy(rows * cols, job.keep_factors),
+        if reads_in_place::<R>(job) && job.x.is_none() {
+            0
+        } else {
+            copy(rows * cols, job.keep_factors)
+        },
         job.steps(),
-        if matches!(job.source, Source::Matrix(_)) { R::spare(rows, cols) } else { 0 },
-        copy(sides, job.result == job.compute() && job.task != batchlin_core::Task::Rcond),
+        (padded_bytes::<R::Entry>(R::spare(job)) / size_of::<R::Entry>()).saturating_mul(members),
+        copy(sides, job.result == job.compute() && job.task != Task::Rcond),
         if needs_second_tile(job) { sides } else { 0 },
     ]
 }
@@ -49,23 +68,30 @@ fn padded_bytes<E>(len: usize) -> usize {
     len.saturating_mul(size_of::<E>()).saturating_add(LINE - 1) / LINE * LINE
 }
 
-/// The bytes of scratch that one thread needs.
-pub(super) fn scratch_bytes<R: Regime>(job: &Job) -> usize {
-    scratch_lens::<R>(job)
+/// The bytes of scratch that one team needs.
+pub(super) fn scratch_bytes<R: Regime>(job: &Job, members: usize) -> usize {
+    scratch_lens::<R>(job, members)
         .into_iter()
         .map(padded_bytes::<R::Entry>)
         .fold(LINE, usize::saturating_add)
 }
 
-/// Zeroed slices of the given lengths.
-fn carve<E: Vector>(memory: &mut [MaybeUninit<u8>], lens: [usize; 5]) -> [&mut [E]; 5] {
+/// Slices of the given lengths, which hold nothing yet unless they are `zeroed`.
+fn carve<E: Vector>(
+    memory: &mut [MaybeUninit<u8>],
+    lens: [usize; 5],
+    zeroed: bool,
+) -> [&mut [E]; 5] {
     let skip = memory.as_ptr().align_offset(LINE);
     let mut rest = &mut memory[skip..];
     lens.map(|len| {
         let (part, after) = std::mem::take(&mut rest).split_at_mut(padded_bytes::<E>(len));
         rest = after;
-        part.fill(MaybeUninit::new(0));
-        // SAFETY: the part is aligned to a cache line and long enough, and zeros are valid entries.
+        if zeroed {
+            part.fill(MaybeUninit::new(0));
+        }
+        // SAFETY: the part is aligned to a cache line and long enough. Any bits are valid entries,
+        // and each is zeroed or written before it is read.
         unsafe { std::slice::from_raw_parts_mut(part.as_mut_ptr().cast(), len) }
     })
 }
@@ -93,20 +119,29 @@ fn load_pivots<R: Regime>(call: &Call, items: Range<usize>, stored: &mut [R::Ent
 /// No other thread accesses these items of the outputs.
 #[inline(always)]
 unsafe fn store_factors<R: Regime>(call: &Call, items: Range<usize>, factors: &Factors<R>) {
-    let steps = factors.pivots.len();
+    let (steps, whole) = (factors.pivots.len(), items.len() == R::Entry::LANES);
     // SAFETY: `at` checks the bounds, and the caller vouches for the items.
     unsafe {
         if let (Some(packed), Some(Indices(pivots))) = (call.outputs.packed, call.outputs.pivots) {
-            store::<R>(factors.tile.data, packed, items.clone());
+            store::<R>(factors.data, packed, items.clone());
             let to = pivots.at(items.start * steps, items.len() * steps);
             for (k, stored) in factors.pivots.iter().enumerate() {
-                for lane in 0..items.len() {
-                    to.add(lane * steps + k).write(R::pivot(stored, lane) as u32);
+                // With a constant bound the conversion is one instruction, and the loop unrolls.
+                let mut rows = [0; MAX_LANES];
+                (0..R::Entry::LANES).for_each(|lane| rows[lane] = R::pivot(stored, lane) as u32);
+                let write = |lane: usize| to.add(lane * steps + k).write(rows[lane]);
+                if whole {
+                    (0..R::Entry::LANES).for_each(write)
+                } else {
+                    (0..items.len()).for_each(write)
                 }
             }
         }
         if let Some(Indices(info)) = call.outputs.info {
             let to = info.at(items.start, items.len());
+            if whole && !R::Entry::any(factors.singular) {
+                return to.write_bytes(0, R::Entry::LANES);
+            }
             for lane in 0..items.len() {
                 to.add(lane).write(factors.info(lane));
             }
@@ -124,39 +159,66 @@ pub(super) unsafe fn run<R: Regime>(
     groups: Range<usize>,
     scratch: &mut [MaybeUninit<u8>],
 ) {
-    let Call { job, inputs, outputs } = *call;
+    let Call { job, inputs, outputs, members } = *call;
     let (count, rows, cols, sides) =
         (job.count(), job.a.layout.rows, job.a.layout.cols, job.sides());
-    let [a, pivots, spare, x, y] = carve::<R::Entry>(scratch, scratch_lens::<R>(job));
+    // Lanes that no item fills keep what they hold, so the first tile must not leave any undefined.
+    let unfilled = (groups.start + 1) * R::Entry::LANES > count;
+    let [a, pivots, spare, x, y] =
+        carve::<R::Entry>(scratch, scratch_lens::<R>(job, members), unfilled);
     // Factors that all items share stay in the tile, unless a task overwrites them.
     let stays = !matches!(job.source, Source::Matrix(_))
         && job.a.layout.batch.has_stride(0)
         && job.x.is_none();
-    let first = groups.start;
+    let (first, in_blocks) = (groups.start, blocks::factors(job));
+    let like_a =
+        outputs.packed.or(outputs.result.filter(|_| sides == cols && job.task != Task::Rcond));
+    let lookout = Lookout::new::<R>(inputs.a, &job.a.layout, like_a);
+    let in_place =
+        inputs.a.native::<<R::Entry as Vector>::Lane>().filter(|_| reads_in_place::<R>(job));
     for group in groups {
         let items = group * R::Entry::LANES..count.min((group + 1) * R::Entry::LANES);
-        // SAFETY: the items are this thread's, and each output is borrowed once.
-        let (a, x) = unsafe {
-            (
-                working_copy(a, outputs.packed, items.start, rows * cols),
-                working_copy(x, outputs.result, items.start, rows * sides),
-            )
-        };
-        let (mut tile, mut bad) = (Tile::new(a, rows, cols), R::Entry::zero());
-        if group == first || !stays {
-            load::<R>(inputs.a, &job.a.layout, items.clone(), &mut tile);
-        }
-        prefetch::<R>(inputs.a, &job.a.layout, items.end..count.min(items.end + R::Entry::LANES));
-        if let Source::Matrix(pivoting) = job.source {
-            R::factor(&mut tile, pivots, pivoting, spare);
-        } else if job.reads_pivots() {
+        let (mut team, mut bad) = (Team { members, scratch: spare }, R::Entry::zero());
+        if job.reads_pivots() {
             bad = load_pivots::<R>(call, items.clone(), pivots);
         }
-        let factors = Factors::<R>::new(tile, pivots, job.source, bad);
+        let data: &[R::Entry] = if let Some(stored) = in_place {
+            cast_slice(&stored[job.a.layout.batch.offset(items.start)..][..rows * cols])
+        } else {
+            // SAFETY: the item is this thread's.
+            let a = unsafe { working_copy(a, outputs.packed, items.start, rows * cols) };
+            let mut tile = Tile::new(a, rows, cols);
+            if !in_blocks && (group == first || !stays) {
+                load::<R>(inputs.a, &job.a.layout, items.clone(), &mut tile);
+            }
+            match job.source {
+                Source::Matrix(pivoting) if in_blocks => {
+                    let origin = blocks::Origin::new(inputs.a, &job.a.layout, items.start);
+                    blocks::factor::<R>(origin, &mut tile, pivots, pivoting, &mut team);
+                }
+                Source::Matrix(pivoting) => R::factor(
+                    &mut tile,
+                    pivots,
+                    pivoting,
+                    team.scratch,
+                    &mut lookout.at(items.start),
+                ),
+                _ => lookout.at(items.start).fetch_some(),
+            }
+            tile.data
+        };
+        let factors = Factors::<R>::new(data, (rows, cols), pivots, job.source, bad);
         // SAFETY: the items are this thread's.
         unsafe {
             store_factors(call, items.clone(), &factors);
-            Group { call, items, factors, x: Tile::new(x, rows, sides), y }.run();
+            let x = &mut working_copy(x, outputs.result, items.start, rows * sides)[..rows * sides];
+            let (items, tile) = (items.clone(), Tile::new(x, rows, sides));
+            let gain = Group { call, items: items.clone(), factors, x: tile, y, team }.run();
+            if let (Some(gain), Some(_)) = (gain, &job.x) {
+                // The factors have served, so their tile takes the product.
+                let team = &mut Team { members, scratch: spare };
+                matrix_gradient::<_, R>(call, items, (x, gain), [y, a], team);
+            }
         }
     }
 }

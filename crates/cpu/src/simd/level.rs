@@ -23,7 +23,11 @@ fn level() -> (Level, &'static str) {
             #[cfg(target_arch = "x86_64")]
             (Level::Avx512, "avx512", pulp::x86::V4::is_available()),
             #[cfg(target_arch = "x86_64")]
-            (Level::Avx2, "avx2", pulp::x86::V3::is_available()),
+            (
+                Level::Avx2,
+                "avx2",
+                pulp::x86::V3::is_available() && is_x86_feature_detected!("f16c"),
+            ),
             #[cfg(target_arch = "aarch64")]
             (Level::Neon, "neon", pulp::aarch64::Neon::is_available()),
             (Level::Scalar, "scalar", true),

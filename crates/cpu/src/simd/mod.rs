@@ -5,6 +5,7 @@
 //! Code is compiled with those instructions only where it is inlined into `dispatch` or
 //! [`Vector::vectorize`], so hot functions and closures are `#[inline(always)]`.
 
+mod halves;
 mod level;
 mod pack;
 #[cfg(target_arch = "x86_64")]
@@ -12,6 +13,7 @@ mod x86;
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use batchlin_core::Element;
 pub(crate) use level::dispatch;
 pub use level::simd_level;
 
@@ -29,6 +31,8 @@ pub(crate) trait Float:
 {
     /// Rounds an `f64`.
     fn of(value: f64) -> Self;
+    /// A small whole number.
+    fn of_index(index: usize) -> Self;
 }
 
 impl Float for f32 {
@@ -36,12 +40,22 @@ impl Float for f32 {
     fn of(value: f64) -> Self {
         value as f32
     }
+
+    #[inline(always)]
+    fn of_index(index: usize) -> Self {
+        index as i32 as f32
+    }
 }
 
 impl Float for f64 {
     #[inline(always)]
     fn of(value: f64) -> Self {
         value
+    }
+
+    #[inline(always)]
+    fn of_index(index: usize) -> Self {
+        index as i32 as f64
     }
 }
 
@@ -68,6 +82,9 @@ pub(crate) trait Vector:
     /// One lane, with the same instruction set and the same rounding.
     type Single: Vector<Lane = Self::Lane>;
     const LANES: usize;
+    /// How many the CPU's registers hold.
+    const REGISTERS: usize =
+        if cfg!(target_arch = "aarch64") || size_of::<Self>() == 64 { 32 } else { 16 };
 
     /// Runs an `#[inline(always)]` closure as a function of its own that may use the instructions.
     fn vectorize<R>(f: impl FnOnce() -> R) -> R;
@@ -139,6 +156,18 @@ pub(crate) trait Vector:
             // SAFETY: the caller vouches for the pointer.
             unsafe { to.add(lane).write(self.lanes()[lane]) };
         }
+    }
+
+    /// For lanes of `f32`: the numbers of a half type that the first of these bits stand for.
+    #[inline(always)]
+    fn from_halves(halves: [u16; MAX_LANES], element: Element) -> Self {
+        halves::widen(halves, element)
+    }
+
+    /// For lanes of `f32`: their bits in a half type, and then any.
+    #[inline(always)]
+    fn to_halves(self, element: Element) -> [u16; MAX_LANES] {
+        halves::narrow(self, element)
     }
 
     #[inline(always)]

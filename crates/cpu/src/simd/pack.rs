@@ -29,7 +29,7 @@ impl Isa for pulp::Scalar {
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! isa {
-    ($set:ty) => {
+    ($set:ty, $enter:expr) => {
         impl Isa for $set {
             #[inline(always)]
             fn token() -> Self {
@@ -38,17 +38,30 @@ macro_rules! isa {
             }
             #[inline(always)]
             fn enter<R>(f: impl FnOnce() -> R) -> R {
-                <$set>::vectorize(Self::token(), f)
+                $enter(Self::token(), f)
             }
         }
     };
 }
 #[cfg(target_arch = "x86_64")]
-isa!(pulp::x86::V3);
+isa!(pulp::x86::V3, enter_avx2);
 #[cfg(target_arch = "x86_64")]
-isa!(pulp::x86::V4);
+isa!(pulp::x86::V4, Self::vectorize);
 #[cfg(target_arch = "aarch64")]
-isa!(pulp::aarch64::Neon);
+isa!(pulp::aarch64::Neon, Self::vectorize);
+
+/// pulp's own entry lacks F16C, which converts `f16`.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn enter_avx2<R>(_: pulp::x86::V3, f: impl FnOnce() -> R) -> R {
+    #[inline]
+    #[target_feature(enable = "avx2,bmi1,bmi2,f16c,fma,lzcnt,popcnt")]
+    fn enter<R>(f: impl FnOnce() -> R) -> R {
+        f()
+    }
+    // SAFETY: `dispatch` names the set only if the CPU has F16C too.
+    unsafe { enter(f) }
+}
 
 /// A number type's vector in each instruction set.
 pub(crate) trait Packed: Sized {

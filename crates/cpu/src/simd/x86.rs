@@ -5,6 +5,7 @@
 
 use std::arch::x86_64::*;
 
+use batchlin_core::Element;
 use bytemuck::cast;
 
 use super::{MAX_LANES, Vector};
@@ -110,6 +111,52 @@ pub(super) unsafe fn write_partial<V: Vector>(value: V, to: *mut V::Lane, len: u
         match size_of::<V>() {
             32 => _mm256_maskstore_ps(to.cast(), vector, cast(value)),
             _ => _mm512_mask_storeu_ps(to.cast(), bits, cast(value)),
+        }
+    }
+}
+
+/// The `f32` lanes that the first of these bits stand for.
+#[inline(always)]
+pub(super) unsafe fn widen<V: Vector>(halves: [u16; MAX_LANES], element: Element) -> V {
+    // SAFETY: both sets are entered with F16C.
+    unsafe {
+        let (all, [eight, _]): (__m256i, [__m128i; 2]) = (cast(halves), cast(halves));
+        match (size_of::<V>(), element) {
+            (32, Element::F16) => cast(_mm256_cvtph_ps(eight)),
+            (32, _) => cast(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(eight))),
+            (_, Element::F16) => cast(_mm512_cvtph_ps(all)),
+            _ => cast(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(all))),
+        }
+    }
+}
+
+/// The bits of the `f32` lanes, rounded.
+#[inline(always)]
+pub(super) unsafe fn narrow<V: Vector>(value: V, element: Element) -> [u16; MAX_LANES] {
+    const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+    // The carry of rounding would make an infinity or a zero of some NaNs, but not of this one.
+    let tame = V::select(value.eq(value), value, V::of(f64::NAN));
+    // SAFETY: both sets are entered with F16C.
+    unsafe {
+        match (size_of::<V>(), element) {
+            (32, Element::F16) => cast([_mm256_cvtps_ph::<NEAREST>(cast(value)); 2]),
+            (32, _) => {
+                let odd =
+                    _mm256_and_si256(_mm256_srli_epi32::<16>(cast(tame)), _mm256_set1_epi32(1));
+                let carry = _mm256_add_epi32(odd, _mm256_set1_epi32(0x7fff));
+                let high = _mm256_srli_epi32::<16>(_mm256_add_epi32(cast(tame), carry));
+                cast(_mm256_permute4x64_epi64::<0b1000>(_mm256_packus_epi32(high, high)))
+            }
+            (_, Element::F16) => cast(_mm512_cvtps_ph::<NEAREST>(cast(value))),
+            _ => {
+                let odd =
+                    _mm512_and_si512(_mm512_srli_epi32::<16>(cast(tame)), _mm512_set1_epi32(1));
+                let carry = _mm512_add_epi32(odd, _mm512_set1_epi32(0x7fff));
+                cast(_mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(_mm512_add_epi32(
+                    cast(tame),
+                    carry,
+                ))))
+            }
         }
     }
 }

@@ -6,12 +6,14 @@ use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
 use batchlin_core::{Element, Real, Result, require_len};
 
+use super::attempt::Attempt;
+use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
-use super::{determinant, pages};
 use crate::memory::Shared;
+use crate::raw::Raw;
 use crate::simd::{self, Float};
-use crate::{Stored, allocate};
+use crate::{Stored, allocate, pages};
 
 const GTSV: &str = "gtsv_interleaved";
 
@@ -34,7 +36,10 @@ pub fn run<E: Stored>(
     let mut outputs = [const { None }; 4];
     for (output, len) in outputs.iter_mut().zip(lens) {
         *output = len.map(|len| allocate::<E>(op, len)).transpose()?;
-        output.iter_mut().for_each(|output| pages::touch(output.spare_capacity_mut()));
+        if let Some(output) = output {
+            // SAFETY: it has just been allocated.
+            unsafe { pages::touch(Shared::uninit(output.spare_capacity_mut()).into_bytes()) };
+        }
     }
     let mut info = routine.has_info().then(|| allocate(op, problem.count)).transpose()?;
     info.iter_mut().for_each(|info| info.resize(problem.count, 0));
@@ -63,11 +68,10 @@ unsafe fn job<'a, E>(
     info: Option<&'a mut [u32]>,
 ) -> Job<'a> {
     // SAFETY: the caller vouches for the pointers.
-    let operand = |start, lines| unsafe { Operand::new(start, element, lines) };
+    let operand = |start: *const E, lines| unsafe { Operand::new(Raw::new(start, element), lines) };
     let written = |start: *mut E| operand(start, &problem.output);
     Job {
         routine,
-
         problem,
         lower: operand(lower, &problem.lower),
         diag: operand(diag, &problem.diag),
@@ -82,7 +86,15 @@ unsafe fn job<'a, E>(
 
 fn execute(op: &'static str, job: &Job, element: Element) -> Result<()> {
     fn allocating<T: Float>(op: &'static str, job: &Job) -> Result<()> {
-        let plan = drive::plan::<T>(job.routine, job.problem);
+        let setting = drive::setting::<T>(job.routine, job.problem);
+        if let Some(plan) = setting.windows() {
+            let mut workspace = allocate::<T>(op, plan.workspace_len())?;
+            let workspace = workspace.spare_capacity_mut();
+            if simd::dispatch(Attempt(Passes { job, plan, workspace })) {
+                return Ok(());
+            }
+        }
+        let plan = setting.plan();
         let mut workspace = allocate::<T>(op, plan.workspace_len())?;
         simd::dispatch(Passes { job, plan, workspace: workspace.spare_capacity_mut() });
         Ok(())
@@ -115,8 +127,8 @@ fn workspace_len(problem: &Problem, element: Element) -> usize {
     let routine = Routine::Solve { info: false };
     match element {
         _ if problem.is_empty() => 0,
-        Element::F64 => drive::plan::<f64>(routine, problem).workspace_len(),
-        _ => drive::plan::<f32>(routine, problem).workspace_len(),
+        Element::F64 => drive::setting::<f64>(routine, problem).plan().workspace_len(),
+        _ => drive::setting::<f32>(routine, problem).plan().workspace_len(),
     }
 }
 
@@ -175,7 +187,11 @@ unsafe fn solve_in(job: &Job, element: Element, workspace: *mut u8, len: usize) 
     unsafe fn typed<T: Float>(job: &Job, workspace: *mut MaybeUninit<T>, len: usize) {
         // SAFETY: the caller vouches for the workspace.
         let workspace = unsafe { std::slice::from_raw_parts_mut(workspace, len) };
-        simd::dispatch(Passes { job, plan: drive::plan::<T>(job.routine, job.problem), workspace });
+        simd::dispatch(Passes {
+            job,
+            plan: drive::setting::<T>(job.routine, job.problem).plan(),
+            workspace,
+        });
     }
     // SAFETY: the caller vouches for the workspace.
     unsafe {

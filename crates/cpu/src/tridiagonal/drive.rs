@@ -8,7 +8,7 @@ use super::number::{Complex, Number, Real};
 use super::operand::Job;
 use super::panels::{Arena, Panels};
 use super::partition::{self, Record, Run};
-use super::plan::Plan;
+use super::plan::{Plan, Setting};
 use super::sweep;
 use crate::memory::Shared;
 use crate::parallel;
@@ -20,7 +20,7 @@ const RECORD_COST: usize = 400;
 type StripWork<'w, N> =
     dyn for<'a> Fn(&mut Panels<'a, N>, &mut Arena<'a, <N as Number>::Real>) + Sync + 'w;
 
-pub(super) fn plan<T: Float>(routine: Routine, problem: &Problem) -> Plan {
+pub(super) fn setting<T: Float>(routine: Routine, problem: &Problem) -> Setting<'_> {
     struct Lanes;
     impl<T> simd::Routine<T> for Lanes {
         type Output = usize;
@@ -28,7 +28,7 @@ pub(super) fn plan<T: Float>(routine: Routine, problem: &Problem) -> Plan {
             V::LANES
         }
     }
-    Plan::new(routine, problem, simd::dispatch::<T, _>(Lanes), size_of::<T>())
+    Setting { routine, problem, lanes: simd::dispatch::<T, _>(Lanes), bytes: size_of::<T>() }
 }
 
 /// A job with the workspace that its plan asks for.

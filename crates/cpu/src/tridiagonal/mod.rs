@@ -1,19 +1,22 @@
 //! Tridiagonal systems, one system or chunk a SIMD lane.
 
+mod attempt;
 mod buffers;
 mod determinant;
 mod drive;
 mod number;
 mod operand;
-mod pages;
 mod panels;
 mod partition;
 mod plan;
 mod prefetch;
 mod segment;
+mod step;
 mod strip;
 mod sweep;
 mod transfer;
+mod triangle;
+mod window;
 
 pub use buffers::{Results, run};
 

@@ -100,7 +100,7 @@ impl<'a, N: Number> Panels<'a, N> {
         Self {
             job,
             strip,
-            prefetch: Prefetch::new(job, &strip),
+            prefetch: Prefetch::new(job, &strip, block, N::Real::LANES),
             block,
             vectors,
             band_vectors: vectors,
@@ -119,6 +119,25 @@ impl<'a, N: Number> Panels<'a, N> {
         if bands.iter().all(|band| self.strip.step(band.lines) == Some(0)) {
             self.band_vectors = 1;
         }
+    }
+
+    /// Rows in blocks for reading. Interleaved rows are read in place unless their block holds a
+    /// corner, so the rows that do are blocks of their own.
+    #[inline(always)]
+    pub fn blocks(&self, mut rows: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<N> {
+        let (len, alone) = (self.block, self.job.problem.neighbours > 1);
+        let (opens, last) = (self.strip.start == 0, self.job.problem.rows - 1 - self.strip.start);
+        std::iter::from_fn(move || {
+            let start = rows.start;
+            let end = match start {
+                _ if rows.is_empty() => return None,
+                0 if alone && opens => 1,
+                _ if alone && start < last => last.min(start + len),
+                _ => start + len,
+            };
+            rows.start = rows.end.min(end);
+            Some(start..rows.start)
+        })
     }
 
     /// The rows of lane 0's system that a block of the strip covers.

@@ -60,6 +60,9 @@ impl<'a, N: Number> Run<'a, N> {
             solved: arena.take(if KEEP { rows * vectors } else { 0 }),
             x: arena.take((panels.block.min(rows) + 2) * vectors),
         };
+        if !KEEP {
+            panels.prefetch.ignore_output();
+        }
         for block in blocks(0..rows, panels.block) {
             let rows = panels.read_rows(&block);
             let (segments, findings) =

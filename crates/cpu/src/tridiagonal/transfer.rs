@@ -35,7 +35,8 @@ enum Order {
 /// Calls a method with the panel's parts, and whether its elements need no conversion, as constants.
 macro_rules! specialised {
     ($place:ident.$method:ident($shape:ident, $panel:ident)) => {
-        match ($shape.parts, $place.operand.native::<V::Lane>().is_some()) {
+        // All operands have one type, which is the arithmetic's or a half type.
+        match ($shape.parts, !$place.operand.is_half_for::<V::Lane>()) {
             (1, true) => $place.$method::<V, 1, true>($shape, $panel),
             (1, false) => $place.$method::<V, 1, false>($shape, $panel),
             (_, true) => $place.$method::<V, 2, true>($shape, $panel),

@@ -2,18 +2,22 @@
 
 use std::ops::Range;
 
+use crate::dense::ahead::Ahead;
 use crate::simd::Vector;
 
 /// Enough independent sums to keep two multiply-add units busy.
-pub(super) const HEIGHT: usize = 8;
+pub(crate) const HEIGHT: usize = 8;
 
 /// A matrix behind a pointer.
 #[derive(Clone, Copy)]
-pub(super) struct Strided<T> {
+pub(crate) struct Strided<T> {
     pub start: *mut T,
     pub down: isize,
     pub across: isize,
 }
+
+// SAFETY: it only hands out raw pointers; whoever uses one answers for other threads.
+unsafe impl<T: Sync> Sync for Strided<T> {}
 
 impl<T> Strided<T> {
     pub fn rows(start: *mut T, pitch: usize) -> Self {
@@ -32,7 +36,7 @@ impl<T> Strided<T> {
 
 /// What becomes of row `i` of `x`.
 #[derive(Clone, Copy)]
-pub(super) enum Finish {
+pub(crate) enum Finish {
     /// `x[i] - Σ t[i][k] x[k]` over `k < depth`, which the rows lie beyond.
     Subtract { depth: usize },
     /// The same over `k < i`, divided by the diagonal: forward substitution.
@@ -46,12 +50,13 @@ pub(super) enum Finish {
 /// # Safety
 /// `x` is valid for its rows up to `rows.end`, and `t` for the entries that `finish` names, none of
 /// which is among those written.
-pub(super) unsafe fn sweep<V: Vector>(
+pub(crate) unsafe fn sweep<V: Vector>(
     t: Strided<V::Lane>,
     x: Strided<V::Lane>,
     rows: Range<usize>,
     cols: usize,
     finish: Finish,
+    ahead: &mut Ahead,
 ) {
     V::vectorize(
         #[inline(always)]
@@ -70,9 +75,11 @@ pub(super) unsafe fn sweep<V: Vector>(
                 // SAFETY: the blocks tile the rows and columns that the caller vouches for.
                 unsafe {
                     for left in (0..whole).step_by(V::LANES) {
+                        ahead.fetch();
                         block::<V>(t, x.from(0, left), top, HEIGHT, V::LANES, finish);
                     }
                     for left in (whole..cols).step_by(V::LANES) {
+                        ahead.fetch();
                         block::<V>(
                             t,
                             x.from(0, left),

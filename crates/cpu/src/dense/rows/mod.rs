@@ -3,17 +3,19 @@
 //! LU goes in Crout's order, a panel of columns at a time: each block is brought up to date once,
 //! in registers, just before it is finished.
 
-mod block;
+pub(super) mod block;
 mod panel;
 
 use std::marker::PhantomData;
 
-use batchlin_core::{Pivoting, Triangle};
+use batchlin_core::{Job, Pivoting, Source};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use self::block::{Finish, Strided, sweep};
-use super::tile::{Part, Regime, Tile};
-use super::transpose::transpose_apart;
+use super::ahead::Ahead;
+use super::blocks;
+use super::tile::{Part, Regime, Team, Tile};
+use super::transpose::transpose;
 use crate::simd::Vector;
 
 pub(super) struct Rows<V>(PhantomData<V>);
@@ -23,22 +25,48 @@ const fn panel_width<V: Vector>() -> usize {
     if V::LANES > block::HEIGHT { V::LANES } else { block::HEIGHT }
 }
 
+/// The numbers of scratch that [`factor`] needs.
+pub(super) fn panel_len<V: Vector>(rows: usize, cols: usize) -> usize {
+    panel_width::<V>().min(rows).min(cols).saturating_mul(rows.saturating_add(V::LANES))
+}
+
 #[inline(always)]
-fn swap<E>(x: &mut Tile<E>, i: usize, j: usize) {
+pub(super) fn swap<E>(x: &mut Tile<E>, i: usize, j: usize) {
     if i != j {
         let (upper, lower) = x.two_rows(i.min(j), i.max(j));
         upper.swap_with_slice(lower);
     }
 }
 
-#[inline(always)]
-fn factor<V: Vector>(
-    a: &mut Tile<V::Single>,
+/// Factors the first `n` columns of a tile.
+#[inline(never)]
+pub(super) fn factor<V: Vector>(
+    a: Tile<V::Single>,
+    n: usize,
     pivots: &mut [V::Single],
     pivoting: Pivoting,
     spare: &mut [V::Lane],
+    ahead: &mut Ahead,
 ) {
-    let (m, n, steps) = (a.rows, a.cols, a.rows.min(a.cols));
+    assert!(n <= a.cols);
+    V::vectorize(
+        #[inline(always)]
+        move || {
+            crout::<V>(&mut Tile::new(a.data, a.rows, a.cols), n, pivots, pivoting, spare, ahead)
+        },
+    )
+}
+
+#[inline(always)]
+fn crout<V: Vector>(
+    a: &mut Tile<V::Single>,
+    n: usize,
+    pivots: &mut [V::Single],
+    pivoting: Pivoting,
+    spare: &mut [V::Lane],
+    ahead: &mut Ahead,
+) {
+    let (m, steps) = (a.rows, a.rows.min(n));
     for start in (0..steps).step_by(panel_width::<V>()) {
         let end = steps.min(start + panel_width::<V>());
         let (height, width, pitch) =
@@ -48,7 +76,7 @@ fn factor<V: Vector>(
             V::zero().store(&mut column[pitch - V::LANES..]);
         }
 
-        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), n);
+        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), a.cols);
         // SAFETY: all blocks lie within the m × n tile, and `columns` holds `width` rows of `pitch`.
         unsafe {
             // A11 and A21 -= (L10 and L20) U01.
@@ -59,10 +87,11 @@ fn factor<V: Vector>(
                     start..m,
                     width,
                     Finish::Subtract { depth: start },
+                    ahead,
                 );
             }
-            transpose_apart::<V>(
-                (whole.from(start, start).start, n),
+            transpose::<V>(
+                (whole.from(start, start).start, a.cols),
                 (columns.as_mut_ptr(), pitch),
                 height,
                 width,
@@ -74,12 +103,12 @@ fn factor<V: Vector>(
             swap(a, k, start + swaps[k - start]);
         }
 
-        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), n);
+        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), a.cols);
         // SAFETY: as above.
         unsafe {
-            transpose_apart::<V>(
+            transpose::<V>(
                 (columns.as_ptr(), pitch),
-                (whole.from(start, start).start, n),
+                (whole.from(start, start).start, a.cols),
                 width,
                 height,
             );
@@ -91,13 +120,19 @@ fn factor<V: Vector>(
                     start..end,
                     n - end,
                     Finish::Solve { unit: true },
+                    ahead,
                 );
             }
         }
     }
 }
 
-fn apply<V: Vector>(t: Part<V::Single>, x: &mut Tile<V::Single>, finish: Finish) {
+fn apply<V: Vector>(
+    t: Part<V::Single>,
+    x: &mut Tile<V::Single>,
+    finish: Finish,
+    team: &mut Team<V::Single>,
+) {
     assert!(t.data.len() == t.n * t.n && x.rows == t.n && x.data.len() == x.rows * x.cols);
     if x.data.is_empty() {
         return;
@@ -106,18 +141,22 @@ fn apply<V: Vector>(t: Part<V::Single>, x: &mut Tile<V::Single>, finish: Finish)
     let mut triangle =
         Strided { start, down: t.row_stride as isize, across: t.col_stride as isize };
     let mut sides = Strided::rows(x.data.as_mut_ptr().cast::<V::Lane>(), x.cols);
+    if !t.triangle.is_lower() {
+        // An upper triangle is a lower one read backwards.
+        triangle = Strided {
+            down: -triangle.down,
+            across: -triangle.across,
+            ..triangle.from(t.n - 1, t.n - 1)
+        };
+        sides = Strided { down: -sides.down, ..sides.from(t.n - 1, 0) };
+    }
     // SAFETY: the shapes are checked above, and the triangle is only read.
     unsafe {
-        if matches!(t.triangle, Triangle::Upper | Triangle::UnitUpper) {
-            // An upper triangle is a lower one read backwards.
-            triangle = Strided {
-                down: -triangle.down,
-                across: -triangle.across,
-                ..triangle.from(t.n - 1, t.n - 1)
-            };
-            sides = Strided { down: -sides.down, ..sides.from(t.n - 1, 0) };
+        if blocks::substitutes(t.n, x.cols, size_of::<V::Lane>()) {
+            blocks::apply::<V>(triangle, sides, (t.n, x.cols), finish, team);
+        } else {
+            sweep::<V>(triangle, sides, 0..t.n, x.cols, finish, &mut Ahead::nothing());
         }
-        sweep::<V>(triangle, sides, 0..t.n, x.cols, finish);
     }
 }
 
@@ -125,8 +164,16 @@ impl<V: Vector> Regime for Rows<V> {
     type Wide = V;
     type Entry = V::Single;
 
-    fn spare(rows: usize, cols: usize) -> usize {
-        panel_width::<V>().min(rows).min(cols).saturating_mul(rows.saturating_add(V::LANES))
+    fn spare(job: &Job) -> usize {
+        let panel = match job.source {
+            Source::Matrix(_) => panel_len::<V>(job.a.layout.rows, job.a.layout.cols),
+            _ => 0,
+        };
+        panel.saturating_add(blocks::spare::<V>(job))
+    }
+
+    fn run_len(_: usize, _: usize) -> usize {
+        block::HEIGHT * V::LANES
     }
 
     /// A pivot is stored in an entry's bits, since an `f32` cannot count every row.
@@ -142,6 +189,7 @@ impl<V: Vector> Regime for Rows<V> {
 
     #[inline(always)]
     fn set_pivot(stored: &mut V::Single, _: usize, row: usize) {
+        *stored = V::Single::zero();
         cast_slice_mut::<_, u32>(stored.lanes_mut())[0] = row as u32;
     }
 
@@ -150,18 +198,10 @@ impl<V: Vector> Regime for Rows<V> {
         pivots: &mut [V::Single],
         pivoting: Pivoting,
         spare: &mut [V::Single],
+        ahead: &mut Ahead,
     ) {
-        V::vectorize(
-            #[inline(always)]
-            move || {
-                factor::<V>(
-                    &mut Tile::new(a.data, a.rows, a.cols),
-                    pivots,
-                    pivoting,
-                    cast_slice_mut(spare),
-                )
-            },
-        )
+        let tile = Tile::new(a.data, a.rows, a.cols);
+        factor::<V>(tile, a.cols, pivots, pivoting, cast_slice_mut(spare), ahead)
     }
 
     #[inline(always)]
@@ -172,14 +212,14 @@ impl<V: Vector> Regime for Rows<V> {
         }
     }
 
-    fn solve(t: Part<V::Single>, x: &mut Tile<V::Single>) {
+    fn solve(t: Part<V::Single>, x: &mut Tile<V::Single>, team: &mut Team<V::Single>) {
         let unit = t.triangle.is_unit();
-        apply::<V>(t, x, Finish::Solve { unit });
+        apply::<V>(t, x, Finish::Solve { unit }, team);
     }
 
-    fn multiply(t: Part<V::Single>, x: &mut Tile<V::Single>) {
+    fn multiply(t: Part<V::Single>, x: &mut Tile<V::Single>, team: &mut Team<V::Single>) {
         let unit = t.triangle.is_unit();
-        apply::<V>(t, x, Finish::Multiply { unit });
+        apply::<V>(t, x, Finish::Multiply { unit }, team);
     }
 
     fn transpose(from: &Tile<V::Single>, to: &mut Tile<V::Single>) {
@@ -187,12 +227,7 @@ impl<V: Vector> Regime for Rows<V> {
         assert!(from.data.len() == n * n && to.data.len() == n * n);
         // SAFETY: both tiles hold n × n numbers, and one is borrowed mutably.
         unsafe {
-            transpose_apart::<V>(
-                (from.data.as_ptr().cast(), n),
-                (to.data.as_mut_ptr().cast(), n),
-                n,
-                n,
-            )
+            transpose::<V>((from.data.as_ptr().cast(), n), (to.data.as_mut_ptr().cast(), n), n, n)
         }
     }
 }

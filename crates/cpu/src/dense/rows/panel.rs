@@ -1,7 +1,7 @@
 //! LU of a panel that is stored by columns, so that the pivot search runs along vectors.
 
 use batchlin_core::Pivoting;
-use num_traits::{One, Zero};
+use num_traits::{Float, One, Zero};
 
 use crate::simd::{MAX_LANES, Vector};
 
@@ -11,9 +11,12 @@ fn from_row<V: Vector>(first: usize, top: usize) -> V::Mask {
     V::iota().ge(V::of(f64::from(first as i32 - top as i32)))
 }
 
-/// The first row from `k` on with the largest magnitude. NaN never wins.
+/// The first row from `k` on with the largest magnitude. NaN never displaces a row, nor is displaced.
 #[inline(always)]
 fn search<V: Vector>(column: &[V::Lane], k: usize) -> usize {
+    if column[k].is_nan() {
+        return k;
+    }
     let top = k / V::LANES * V::LANES;
     let column = &column[top..];
     let head = V::select(from_row::<V>(k, top), V::load(column).abs(), V::of(-1.0));
@@ -74,18 +77,27 @@ pub(super) fn factor<V: Vector>(
             // Below a zero pivot there is nothing to eliminate, so the column stays as it is.
             let divisor = V::splat(if upper[k].is_zero() { One::one() } else { upper[k] });
             let first = (k + 1) / V::LANES * V::LANES;
-            for top in (first..pitch).step_by(V::LANES) {
-                let at = |j: usize| start.add(j * pitch + top).cast::<V>();
-                // The finished rows are divided by one, and get no update.
-                let below = from_row::<V>(k + 1, top.min(k + 1));
-                let quotients = at(k).read_unaligned() / V::select(below, divisor, V::of(1.0));
-                at(k).write_unaligned(quotients);
-                let factors = V::select(below, quotients, V::zero());
-                for j in k + 1..width {
-                    at(j).write_unaligned(
-                        at(j).read_unaligned().sub_product(factors, V::splat(upper[j])),
-                    );
-                }
+            macro_rules! eliminate {
+                ($top:expr, |$new:ident, $old:ident| $kept:expr) => {
+                    let at = |j: usize| start.add(j * pitch + $top).cast::<V>();
+                    let $old = at(k).read_unaligned();
+                    let $new = $old / divisor;
+                    at(k).write_unaligned($kept);
+                    let factors = $new;
+                    for j in k + 1..width {
+                        let $old = at(j).read_unaligned();
+                        let $new = $old.sub_product(factors, V::splat(upper[j]));
+                        at(j).write_unaligned($kept);
+                    }
+                };
+            }
+            if first < pitch {
+                // The finished rows in the first vector stay as they are.
+                let below = from_row::<V>(k + 1, first);
+                eliminate!(first, |new, old| V::select(below, new, old));
+            }
+            for top in (first + V::LANES..pitch).step_by(V::LANES) {
+                eliminate!(top, |new, old| new);
             }
         }
     }
