@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use batchlin_core::{Index, PivotJob, PivotTask, Result, require_len};
+use batchlin_core::{Index, PivotJob, PivotTask, Result, require_len, spans};
 
 use crate::parallel;
 use crate::storage::Indices;
@@ -27,6 +27,7 @@ pub fn run_pivots<In: Index, Out: Index>(
     }
     let first_bad = AtomicUsize::new(usize::MAX);
     let workers = parallel::workers(job.count(), 4 * width);
+    let _span = spans::pivots::<In>(job, "cpu", &"swaps").entered();
     parallel::for_ranges::<u8>(job.count(), workers, &mut [], 0, &|items, _| {
         let (base, size, stride) = (job.base, job.size as u64, job.pivots.col_stride);
         for item in items {

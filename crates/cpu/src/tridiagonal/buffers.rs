@@ -6,7 +6,6 @@ use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
 use batchlin_core::{Element, Real, Result, require_len};
 
-use super::attempt::Attempt;
 use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
@@ -47,7 +46,14 @@ pub fn run<E: Stored>(
     let starts = outputs.each_mut().map(|output| output.as_mut().map(Vec::as_mut_ptr));
     // SAFETY: the lengths of the inputs were checked, and the outputs have the room that they need.
     let job = unsafe {
-        job(routine, problem, E::ELEMENT, inputs.map(<[E]>::as_ptr), starts, info.as_deref_mut())
+        job(
+            (op, routine),
+            problem,
+            E::ELEMENT,
+            inputs.map(<[E]>::as_ptr),
+            starts,
+            info.as_deref_mut(),
+        )
     };
     execute(op, &job, E::ELEMENT)?;
     for (output, len) in outputs.iter_mut().flatten().zip(lens.into_iter().flatten()) {
@@ -60,7 +66,7 @@ pub fn run<E: Stored>(
 /// # Safety
 /// Each pointer is valid for what `routine` does with it while the job lives, as `element`s.
 unsafe fn job<'a, E>(
-    routine: Routine,
+    (op, routine): (&'static str, Routine),
     problem: &'a Problem,
     element: Element,
     [lower, diag, upper, input, extra]: [*const E; 5],
@@ -71,6 +77,7 @@ unsafe fn job<'a, E>(
     let operand = |start: *const E, lines| unsafe { Operand::new(Raw::new(start, element), lines) };
     let written = |start: *mut E| operand(start, &problem.output);
     Job {
+        op,
         routine,
         problem,
         lower: operand(lower, &problem.lower),
@@ -87,16 +94,12 @@ unsafe fn job<'a, E>(
 fn execute(op: &'static str, job: &Job, element: Element) -> Result<()> {
     fn allocating<T: Float>(op: &'static str, job: &Job) -> Result<()> {
         let setting = drive::setting::<T>(job.routine, job.problem);
-        if let Some(plan) = setting.windows() {
+        for plan in setting.windows().into_iter().chain([setting.plan()]) {
             let mut workspace = allocate::<T>(op, plan.workspace_len())?;
-            let workspace = workspace.spare_capacity_mut();
-            if simd::dispatch(Attempt(Passes { job, plan, workspace })) {
-                return Ok(());
+            if simd::dispatch(Passes { job, plan, workspace: workspace.spare_capacity_mut() }) {
+                break;
             }
         }
-        let plan = setting.plan();
-        let mut workspace = allocate::<T>(op, plan.workspace_len())?;
-        simd::dispatch(Passes { job, plan, workspace: workspace.spare_capacity_mut() });
         Ok(())
     }
     match job.routine {
@@ -175,7 +178,8 @@ pub fn gtsv_interleaved<T: Real>(
     // SAFETY: the lengths were checked. A solve reads each row of `b` for the last time before it
     // writes it, and writes only numbers to its workspace.
     unsafe {
-        let job = job(routine, &problem, T::ELEMENT, inputs, [Some(b), None, None, None], info);
+        let job =
+            job((GTSV, routine), &problem, T::ELEMENT, inputs, [Some(b), None, None, None], info);
         solve_in(&job, T::ELEMENT, workspace.as_mut_ptr().cast(), workspace.len());
     }
     Ok(())

@@ -9,8 +9,8 @@
 use std::mem::MaybeUninit;
 use std::ops::{Mul, Sub};
 
-use batchlin_core::Result;
 use batchlin_core::tridiagonal::Routine;
+use batchlin_core::{Result, spans};
 
 use super::operand::{Job, Operand};
 use crate::{allocate, parallel};
@@ -169,6 +169,9 @@ impl<'a, const N: usize> System<'a, N> {
 }
 
 pub(super) fn run(op: &'static str, job: &Job) -> Result<()> {
+    let _span =
+        spans::tridiagonal((op, job.routine), job.problem, job.diag.element, "cpu", &"minors")
+            .entered();
     let workers = parallel::workers(job.problem.count, (job.problem.rows + 1) * ROW_COST);
     match job.routine {
         Routine::LogDetGradient => differentiate::<1>(op, job, workers),

@@ -2,14 +2,17 @@
 
 use std::mem::MaybeUninit;
 
+use batchlin_core::spans;
 use batchlin_core::tridiagonal::{Problem, Routine};
 
+use super::arena::Arena;
 use super::number::{Complex, Number, Real};
 use super::operand::Job;
-use super::panels::{Arena, Panels};
+use super::panels::Panels;
 use super::partition::{self, Record, Run};
-use super::plan::{Plan, Setting};
-use super::sweep;
+use super::plan::{Kernel, Plan};
+use super::regime::Setting;
+use super::{attempt, sweep};
 use crate::memory::Shared;
 use crate::parallel;
 use crate::simd::{self, Float, Vector};
@@ -31,7 +34,8 @@ pub(super) fn setting<T: Float>(routine: Routine, problem: &Problem) -> Setting<
     Setting { routine, problem, lanes: simd::dispatch::<T, _>(Lanes), bytes: size_of::<T>() }
 }
 
-/// A job with the workspace that its plan asks for.
+/// A job with the workspace that its plan asks for. Running it tells whether it has worked, which
+/// only [`Kernel::Windows`] may not.
 pub(super) struct Passes<'a, T> {
     pub job: &'a Job<'a>,
     pub plan: Plan,
@@ -39,9 +43,9 @@ pub(super) struct Passes<'a, T> {
 }
 
 impl<T: Float> simd::Routine<T> for Passes<'_, T> {
-    type Output = ();
+    type Output = bool;
 
-    fn run<V: Vector<Lane = T>>(self) {
+    fn run<V: Vector<Lane = T>>(self) -> bool {
         if self.job.problem.complex {
             self.run_with::<Complex<V>>()
         } else {
@@ -51,27 +55,31 @@ impl<T: Float> simd::Routine<T> for Passes<'_, T> {
 }
 
 impl<T: Float> Passes<'_, T> {
-    fn run_with<N: Number<Real: Vector<Lane = T>>>(self) {
+    fn run_with<N: Number<Real: Vector<Lane = T>>>(self) -> bool {
+        let (routine, problem) = (self.job.routine, self.job.problem);
+        let _span = spans::tridiagonal(
+            (self.job.op, routine),
+            problem,
+            self.job.diag.element,
+            "cpu",
+            &self.plan,
+        )
+        .entered();
+        match self.plan.kernel {
+            Kernel::Windows => return attempt::run::<N>(self.job, &self.plan, self.workspace),
+            _ => self.run_passes::<N>(),
+        }
+        true
+    }
+
+    fn run_passes<N: Number<Real: Vector<Lane = T>>>(self) {
         let Self { job, plan, workspace } = self;
         let (records, scratch) = workspace.split_at_mut(plan.records);
         let mut for_strips = |work: &StripWork<N>| {
-            parallel::for_ranges(
-                plan.strips(),
-                plan.workers,
-                scratch,
-                plan.scratch,
-                &|strips, scratch| {
-                    // SAFETY: any bits are valid numbers, and every piece of an arena is written before it is read.
-                    let (_, vectors, _) = unsafe { scratch.align_to_mut::<N::Real>() };
-                    for index in strips {
-                        let mut arena = Arena(&mut *vectors);
-                        work(
-                            &mut Panels::new(job, plan.strip(index), plan.block, &mut arena),
-                            &mut arena,
-                        );
-                    }
-                },
-            );
+            plan.for_strips::<N::Real>(scratch, &|index, room| {
+                let mut arena = Arena(room);
+                work(&mut Panels::new(job, plan.strip(index), plan.block, &mut arena), &mut arena)
+            });
         };
         /// One pass over all strips, compiled with the vector instructions.
         macro_rules! pass {
@@ -85,10 +93,10 @@ impl<T: Float> Passes<'_, T> {
             };
         }
 
-        if job.routine == Routine::Product {
+        if plan.kernel == Kernel::Product {
             return pass!(|panels, _| panels.multiply());
         }
-        if plan.chunks == 1 && (!job.problem.periodic || job.problem.rows == 1) {
+        if plan.kernel == Kernel::Sweep {
             return pass!(|panels, arena| sweep::solve(panels, plan.stage, arena));
         }
 

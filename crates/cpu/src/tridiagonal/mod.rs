@@ -1,5 +1,6 @@
 //! Tridiagonal systems, one system or chunk a SIMD lane.
 
+mod arena;
 mod attempt;
 mod buffers;
 mod determinant;
@@ -10,6 +11,7 @@ mod panels;
 mod partition;
 mod plan;
 mod prefetch;
+mod regime;
 mod segment;
 mod step;
 mod strip;

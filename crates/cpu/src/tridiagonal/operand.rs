@@ -41,6 +41,7 @@ impl Deref for Operand<'_> {
 
 /// One routine with its buffers, as [`Routine`] describes them.
 pub(super) struct Job<'a> {
+    pub op: &'static str,
     pub routine: Routine,
     pub problem: &'a Problem,
     pub lower: Operand<'a>,

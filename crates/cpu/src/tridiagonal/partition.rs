@@ -7,8 +7,9 @@
 use batchlin_core::tridiagonal::Method;
 use bytemuck::{Pod, Zeroable, cast_slice, cast_slice_mut};
 
+use super::arena::Arena;
 use super::number::{Findings, Number};
-use super::panels::{Arena, Panels};
+use super::panels::Panels;
 use super::segment::{self, Ends, Segment, Solved};
 use super::strip::blocks;
 use crate::simd::Vector;

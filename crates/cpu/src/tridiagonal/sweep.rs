@@ -2,8 +2,9 @@
 
 use batchlin_core::tridiagonal::Method;
 
+use super::arena::Arena;
 use super::number::Number;
-use super::panels::{Arena, Panels};
+use super::panels::Panels;
 use super::triangle::Triangle;
 
 /// The numbers that [`solve`] takes from the arena for each lane.

@@ -32,15 +32,26 @@ enum Order {
     Nothing,
 }
 
-/// Calls a method with the panel's parts, and whether its elements need no conversion, as constants.
+/// Calls the one of three methods that suits the order in memory, with the panel's parts, and whether
+/// its elements need no conversion, as constants.
 macro_rules! specialised {
+    ($place:ident.[$across:ident, $along:ident, $singly:ident]($shape:ident, $panel:ident)) => {
+        V::vectorize(
+            #[inline(always)]
+            move || match $place.order($shape) {
+                Order::Lanes => specialised!($place.$across($shape, $panel)),
+                Order::Rows => specialised!($place.$along($shape, $panel)),
+                Order::Nothing => specialised!($place.$singly($shape, $panel)),
+            },
+        )
+    };
     ($place:ident.$method:ident($shape:ident, $panel:ident)) => {
         // All operands have one type, which is the arithmetic's or a half type.
-        match ($shape.parts, !$place.operand.is_half_for::<V::Lane>()) {
-            (1, true) => $place.$method::<V, 1, true>($shape, $panel),
-            (1, false) => $place.$method::<V, 1, false>($shape, $panel),
-            (_, true) => $place.$method::<V, 2, true>($shape, $panel),
-            (_, false) => $place.$method::<V, 2, false>($shape, $panel),
+        match ($shape.parts, $place.operand.is_half_for::<V::Lane>()) {
+            (1, false) => $place.$method::<V, 1, true>($shape, $panel),
+            (1, true) => $place.$method::<V, 1, false>($shape, $panel),
+            (_, false) => $place.$method::<V, 2, true>($shape, $panel),
+            (_, true) => $place.$method::<V, 2, false>($shape, $panel),
         }
     };
 }
@@ -83,17 +94,8 @@ impl<'a> Place<'a> {
     #[inline(never)]
     pub unsafe fn read<V: Vector>(self, shape: Shape, panel: &mut [V]) {
         let panel = &mut panel[..shape.rows * shape.parts * shape.vectors];
-        V::vectorize(
-            #[inline(always)]
-            // SAFETY: the caller vouches for the rows, and the panel has the shape's length.
-            move || unsafe {
-                match self.order(shape) {
-                    Order::Lanes => specialised!(self.read_across(shape, panel)),
-                    Order::Rows => specialised!(self.read_along(shape, panel)),
-                    Order::Nothing => specialised!(self.read_singly(shape, panel)),
-                }
-            },
-        );
+        // SAFETY: the caller vouches for the rows, and the panel has the shape's length.
+        unsafe { specialised!(self.[read_across, read_along, read_singly](shape, panel)) }
     }
 
     /// Writes `panel` to the lanes that exist.
@@ -103,17 +105,8 @@ impl<'a> Place<'a> {
     #[inline(never)]
     pub unsafe fn write<V: Vector>(self, shape: Shape, panel: &[V]) {
         let panel = &panel[..shape.rows * shape.parts * shape.vectors];
-        V::vectorize(
-            #[inline(always)]
-            // SAFETY: as in `read`; and no other thread has this strip.
-            move || unsafe {
-                match self.order(shape) {
-                    Order::Lanes => specialised!(self.write_across(shape, panel)),
-                    Order::Rows => specialised!(self.write_along(shape, panel)),
-                    Order::Nothing => specialised!(self.write_singly(shape, panel)),
-                }
-            },
-        );
+        // SAFETY: as in `read`; and no other thread has this strip.
+        unsafe { specialised!(self.[write_across, write_along, write_singly](shape, panel)) }
     }
 
     #[inline(always)]

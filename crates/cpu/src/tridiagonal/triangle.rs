@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use batchlin_core::tridiagonal::Method;
 
+use super::arena::Arena;
 use super::number::{Divisor, Findings, Mask, Number};
-use super::panels::{Arena, Block, Panels};
+use super::panels::{Block, Panels};
 use super::step::{Descent, HOPEFUL, PIVOTING, ROTATING};
 use super::strip::blocks;
 use crate::simd::Vector;

@@ -17,8 +17,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::cast_slice;
 use num_traits::Float;
 
+use super::arena::Arena;
 use super::number::Number;
-use super::panels::{Arena, Panels};
+use super::panels::Panels;
 use super::strip::blocks;
 use super::triangle::Triangle;
 use crate::simd::Vector;

@@ -43,7 +43,7 @@ pub(super) fn substitutes(n: usize, sides: usize, bytes: usize) -> bool {
 }
 
 /// The most columns that the job takes in strips.
-fn columns(job: &Job) -> usize {
+pub(super) fn columns(job: &Job) -> usize {
     let sides = substitutes(job.a.layout.rows, job.sides(), job.compute().bytes());
     (usize::from(factors(job)) * job.a.layout.cols).max(usize::from(sides) * job.sides())
 }

@@ -1,0 +1,57 @@
+//! Checking a job's buffers, which all the unsafe code behind it relies on.
+
+use batchlin_core::{Element, Error, Inputs, Job, Outputs, Result, Source, Task, require_len};
+
+use crate::storage::{Indices, Input, Output};
+
+pub(super) fn check(
+    job: &Job,
+    inputs: &Inputs<Input, &[u32]>,
+    outputs: &Outputs<Output, Indices<u32>>,
+) -> Result<()> {
+    let lens = job.output_lens()?;
+    let (rows, cols) = (job.a.layout.rows, job.a.layout.cols);
+    if rows != cols && !matches!(job.task, Task::Factor | Task::Info) {
+        return Err(Error::argument(job.op, "a", "square matrices", format!("{rows}×{cols}")));
+    }
+    let floats = |name, needed: Option<(Element, usize)>, given: Option<(Element, usize)>| {
+        let Some((element, needed)) = needed else { return Ok(()) };
+        match given {
+            Some((given, len)) if given == element => require_len(job.op, name, len, needed),
+            _ => Err(Error::argument(
+                job.op,
+                name,
+                format!("a buffer of {element:?}"),
+                format!("{given:?}"),
+            )),
+        }
+    };
+    let a_name = if job.source == Source::Factors { "packed" } else { "a" };
+    for (name, operand, input) in [
+        (a_name, Some(&job.a), Some(inputs.a)),
+        ("b", job.b.as_ref(), inputs.b),
+        ("x", job.x.as_ref(), inputs.x),
+    ] {
+        floats(
+            name,
+            operand.map(|operand| (operand.element, operand.layout.span())),
+            input.map(|input| input.element_and_len()),
+        )?;
+    }
+    if job.reads_pivots() {
+        require_len(job.op, "pivots", inputs.pivots.map_or(0, <[u32]>::len), job.pivots.span())?;
+    }
+    for (name, element, len, output) in [
+        ("packed", job.compute(), lens.packed, outputs.packed),
+        ("x", job.result, lens.result, outputs.result),
+        ("second result", job.second, lens.second, outputs.second),
+    ] {
+        floats(name, len.map(|len| (element, len)), output.map(|output| output.element_and_len()))?;
+    }
+    for (name, len, output) in
+        [("pivots", lens.pivots, outputs.pivots), ("info", lens.info, outputs.info)]
+    {
+        require_len(job.op, name, output.map_or(0, |output| output.0.len()), len.unwrap_or(0))?;
+    }
+    Ok(())
+}
