@@ -171,9 +171,16 @@ fn each_item_of_a_view_has_the_bits_of_its_plain_copy(device: &Device) -> Result
             log,
             lu.rcond()?,
         ];
-        all.iter().map(bits).collect()
+        let mut all = all.iter().map(bits).collect::<Result<Vec<_>>>()?;
+        all.push(bits(&lu.solve(b)?)?);
+        if a.elem_count() > 0 {
+            let (a, b) = (variable(&a.force_contiguous()?)?, variable(&b.force_contiguous()?)?);
+            let x = a.solve(&b)?;
+            all.extend([bits(&gradient(&x, &a)?)?, bits(&gradient(&x, &b)?)?]);
+        }
+        Ok(all)
     };
-    check(60, (batch(), size(), float(), seed()), |(batch, n, dtype, seed)| {
+    check(120, (batch(), size(), float(), seed()), |(batch, n, dtype, seed)| {
         let rng = &mut generator(seed);
         let (a, b) = (
             Operand::new(rng, &batch, (n, n), dtype, device)?,

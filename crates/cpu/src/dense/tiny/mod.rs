@@ -1,0 +1,232 @@
+//! Dense batches of very small matrices: LU, solves with one right side, and their gradients.
+//!
+//! A tile of these takes less time than [`worker`](super::worker) spends on finding its way, so here
+//! one loop does it all, with the size as a constant.
+
+mod registers;
+
+use std::ops::Range;
+
+use batchlin_core::{Operand, Pivoting, Source, Task};
+
+use self::registers::Factors;
+use super::lanes::{Lanes, index};
+use super::tile::Regime;
+use super::transpose::squares;
+use super::worker::Call;
+use crate::memory::prefetch;
+use crate::raw::Raw;
+use crate::simd::{Float, Vector};
+use crate::storage::Indices;
+
+/// How many bytes ahead the matrices are fetched.
+const DISTANCE: usize = 2048;
+
+/// The buffers, from the first item on. Null for none.
+#[derive(Clone, Copy)]
+struct Buffers<T> {
+    a: *const T,
+    b: *const T,
+    result: *mut T,
+    /// The factors, or the matrices' gradient.
+    matrices: *mut T,
+    /// Read with stored factors, and else written.
+    pivots: *mut u32,
+    info: *mut u32,
+    /// The solutions, for a gradient.
+    x: *const T,
+}
+
+/// Does the first whole tiles among `groups` if the job is of this kind, and returns the others.
+///
+/// # Safety
+/// No other thread has any of these groups.
+pub(super) unsafe fn run<V: Vector>(call: &Call, groups: Range<usize>) -> Range<usize> {
+    if const { V::LANES == 1 } {
+        // Without vectors it would not be worth its time to compile.
+        return groups;
+    }
+    let (job, n) = (call.job, call.job.a.layout.rows);
+    let count = groups.end.min(job.count() / V::LANES).saturating_sub(groups.start);
+    let suits = count > 0 && job.a.layout.cols == n && job.a.layout.is_dense();
+    let items = groups.start * V::LANES..(groups.start + count) * V::LANES;
+    let Some(buffers) = suits.then(|| buffers::<V>(call, items, n)).flatten() else {
+        return groups;
+    };
+    macro_rules! sizes {
+        ($loop:ident: $($size:literal)*) => {
+            match n {
+                // SAFETY: `buffers` has checked the bounds, and the caller vouches for the items.
+                $($size => V::vectorize(#[inline(always)] || unsafe { $loop::<V, $size>(buffers, count) }),)*
+                _ => 0,
+            }
+        };
+    }
+    let done = match job.source {
+        Source::Factors => sizes!(substitute: 2 3 4 5 6 7 8),
+        _ => sizes!(factor: 2 3 4 5 6),
+    };
+    groups.start + done..groups.end
+}
+
+fn buffers<V: Vector>(call: &Call, items: Range<usize>, n: usize) -> Option<Buffers<V::Lane>> {
+    let Call { job, inputs, outputs, .. } = *call;
+    let (first, count, null) = (items.start, items.len(), std::ptr::null_mut::<V::Lane>());
+    let is_vector = |operand: &Option<Operand>| {
+        operand
+            .as_ref()
+            .is_some_and(|operand| operand.layout.cols == 1 && operand.layout.is_dense())
+    };
+    let a = inputs.a.raw(first * n * n, count * n * n).native()?;
+    let mut buffers = Buffers {
+        a,
+        b: null,
+        result: null,
+        matrices: null,
+        pivots: null.cast(),
+        info: null.cast(),
+        x: null,
+    };
+    match (job.source, job.task) {
+        (Source::Matrix(Pivoting::Partial), Task::Factor) => {}
+        _ if !is_vector(&job.b) => return None,
+        (
+            Source::Matrix(Pivoting::Partial) | Source::Factors,
+            Task::Solve { transposed: false },
+        ) => {}
+        (Source::Factors, Task::SolveGrad { transposed: false }) if is_vector(&job.x) => {
+            buffers.x = inputs.x?.raw(first * n, count * n).native()?;
+            buffers.matrices = outputs.second?.native(first * n * n, count * n * n)?;
+        }
+        _ => return None,
+    }
+    if job.task != Task::Factor {
+        buffers.b = inputs.b?.raw(first * n, count * n).native()?;
+        buffers.result = outputs.result?.native(first * n, count * n)?;
+    }
+    if job.source == Source::Factors {
+        let pivots =
+            inputs.pivots.filter(|_| job.pivots.batch.has_stride(n) && !job.keep_factors)?;
+        buffers.pivots = pivots[first * n..][..count * n].as_ptr().cast_mut();
+    } else if job.keep_factors {
+        let (Indices(pivots), Indices(info)) = (outputs.pivots?, outputs.info?);
+        buffers.matrices = outputs.packed?.native(first * n * n, count * n * n)?;
+        (buffers.pivots, buffers.info) = (pivots.at(first * n, count * n), info.at(first, count));
+    }
+    Some(buffers)
+}
+
+/// Factors `count` tiles, solves if there are right sides, and returns `count`.
+///
+/// # Safety
+/// The buffers hold that many tiles' worth of items, which no other thread accesses.
+#[inline(always)]
+unsafe fn factor<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: usize) -> usize {
+    let Buffers { a, b, result, matrices, pivots, info, .. } = buffers;
+    for item in (0..count).map(|tile| tile * V::LANES) {
+        // SAFETY: the caller vouches for the items.
+        unsafe {
+            let factors = Factors::<V, N>::of(read_matrices(a, item));
+            if !matrices.is_null() {
+                write_matrices(&factors.packed, matrices, item);
+                for e in 0..N * V::LANES {
+                    pivots
+                        .add(item * N + e)
+                        .write(Lanes::<V>::pivot(&factors.pivots[e % N], e / N) as u32);
+                }
+                let first_zero = factors.info();
+                for lane in 0..V::LANES {
+                    info.add(item + lane).write(Lanes::<V>::pivot(&first_zero, lane) as u32);
+                }
+            }
+            if !b.is_null() {
+                write_vectors(&factors.solve(read_vectors(b, item)), result, item);
+            }
+        }
+    }
+    count
+}
+
+/// Solves with stored factors, or takes that solve's gradients. Returns how many tiles it has done:
+/// it stops at pivots that no factorization would give.
+///
+/// # Safety
+/// As for [`factor`].
+#[inline(always)]
+unsafe fn substitute<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: usize) -> usize {
+    let Buffers { a, b, result, matrices, pivots, x, .. } = buffers;
+    for tile in 0..count {
+        let (item, mut swaps, mut odd) = (tile * V::LANES, [V::zero(); N], V::zero().gt(V::zero()));
+        // SAFETY: the caller vouches for the items.
+        unsafe {
+            for e in 0..N * V::LANES {
+                swaps[e % N].lanes_mut()[e / N] =
+                    Float::of_index(*pivots.add(item * N + e) as usize);
+            }
+            for k in 0..N {
+                odd = V::or(odd, V::or(index::<V>(k).gt(swaps[k]), swaps[k].ge(index(N))));
+            }
+            if V::any(odd) {
+                return tile;
+            }
+            let factors = Factors::<V, N> { packed: read_matrices(a, item), pivots: swaps };
+            if x.is_null() {
+                write_vectors(&factors.solve(read_vectors(b, item)), result, item);
+            } else {
+                let (of_b, of_a) = factors.gradients(read_vectors(b, item), read_vectors(x, item));
+                write_vectors(&of_b, result, item);
+                write_matrices(&of_a, matrices, item);
+            }
+        }
+    }
+    count
+}
+
+/// # Safety
+/// The buffer holds the tile that starts at `item`. The three functions below need the same.
+#[inline(always)]
+unsafe fn read_matrices<V: Vector, const N: usize>(
+    from: *const V::Lane,
+    item: usize,
+) -> [[V; N]; N] {
+    let (from, mut matrices) = (from.wrapping_add(item * N * N), [[V::zero(); N]; N]);
+    prefetch(from.wrapping_byte_add(DISTANCE), N * N * V::LANES);
+    let to = Raw::of(matrices.as_mut_ptr().cast::<V::Lane>());
+    // SAFETY: the caller vouches for the items, and `matrices` has a lane for each.
+    unsafe { squares::<V, true, true>((Raw::of(from), N * N), (to, V::LANES), V::LANES, N * N) };
+    matrices
+}
+
+#[inline(always)]
+unsafe fn write_matrices<V: Vector, const N: usize>(
+    matrices: &[[V; N]; N],
+    to: *mut V::Lane,
+    item: usize,
+) {
+    let (from, to) = (Raw::of(matrices.as_ptr().cast::<V::Lane>()), to.wrapping_add(item * N * N));
+    prefetch(to.wrapping_byte_add(DISTANCE), N * N * V::LANES);
+    // SAFETY: the caller vouches for the items, and `matrices` has a lane for each.
+    unsafe { squares::<V, true, true>((from, V::LANES), (Raw::of(to), N * N), N * N, V::LANES) };
+}
+
+#[inline(always)]
+unsafe fn read_vectors<V: Vector, const N: usize>(from: *const V::Lane, item: usize) -> [V; N] {
+    let mut vectors = [V::zero(); N];
+    for e in 0..N * V::LANES {
+        // SAFETY: the caller vouches for the items.
+        vectors[e % N].lanes_mut()[e / N] = unsafe { *from.add(item * N + e) };
+    }
+    vectors
+}
+
+#[inline(always)]
+unsafe fn write_vectors<V: Vector, const N: usize>(
+    vectors: &[V; N],
+    to: *mut V::Lane,
+    item: usize,
+) {
+    for e in 0..N * V::LANES {
+        // SAFETY: the caller vouches for the items.
+        unsafe { to.add(item * N + e).write(vectors[e % N].lanes()[e / N]) };
+    }
+}
