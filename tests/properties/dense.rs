@@ -173,7 +173,8 @@ fn each_item_of_a_view_has_the_bits_of_its_plain_copy(device: &Device) -> Result
         ];
         let mut all = all.iter().map(bits).collect::<Result<Vec<_>>>()?;
         all.push(bits(&lu.solve(b)?)?);
-        if a.elem_count() > 0 {
+        // Candle adds up gradients, and on some CPUs flushes subnormal BF16 sums, depending on their place.
+        if a.elem_count() > 0 && a.dtype() != DType::BF16 {
             let (a, b) = (variable(&a.force_contiguous()?)?, variable(&b.force_contiguous()?)?);
             let x = a.solve(&b)?;
             all.extend([bits(&gradient(&x, &a)?)?, bits(&gradient(&x, &b)?)?]);
