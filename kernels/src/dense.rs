@@ -16,6 +16,7 @@ const ON_CHIP_HEADERS: &[Source] = &[
 
 const LARGE_HEADERS: &[Source] = &[
     COMMON,
+    source!("cluster.cuh"),
     source!("dense/copy.cuh"),
     source!("dense/diagonal.cuh"),
     source!("dense/job.cuh"),

@@ -6,7 +6,7 @@ const HEADERS: &[Source] = &[
     COMMON,
     source!("tridiagonal/careful.cuh"),
     source!("tridiagonal/chunk.cuh"),
-    source!("tridiagonal/cluster.cuh"),
+    source!("cluster.cuh"),
     source!("tridiagonal/number.cuh"),
     source!("tridiagonal/problem.cuh"),
     source!("tridiagonal/quick.cuh"),

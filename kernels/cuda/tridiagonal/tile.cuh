@@ -1,7 +1,7 @@
 // The runs of rows that one block holds, and what happens at the root of their tree: the systems
 // are solved there, or the tile joins others in a cluster's tree, or in the tree of a later kernel.
 #pragma once
-#include "tridiagonal/cluster.cuh"
+#include "cluster.cuh"
 #include "tridiagonal/tree.cuh"
 
 enum Phase : u32 { WHOLE, REDUCE, FINISH };

@@ -37,7 +37,7 @@ pub const ROW_REGISTERS: usize = 208;
 /// Larger matrices are factored faster in blocks, though they might fit.
 pub const MAX_FACTORED: usize = 152;
 /// The registers that a thread needs beside those of its rows or right sides, by their number.
-pub const SPARE_REGISTERS: BySize<usize, 2> = [(120, 48), (usize::MAX, 40)];
+pub const SPARE_REGISTERS: BySize<usize, 2> = [(120, 48), (usize::MAX, 36)];
 /// The right sides that one thread may own, when alone with its matrix and when in a group.
 pub const SIDES_PER_THREAD: (usize, usize) = (8, 4);
 /// A tile of this many right sides takes too little room to save.

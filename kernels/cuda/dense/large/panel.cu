@@ -3,6 +3,7 @@
 // A thread owns OWNED rows, and eliminates them as `Elimination` in factor.cuh does: rows stay in
 // its registers, a tag tracks where the swaps would have put each, and finished entries and the
 // pivot row pass through a tile in shared memory. But the number of rows is only known at launch.
+#include "dense/large/mailbox.cuh"
 #include "dense/large/stage.cuh"
 
 constexpr int W = WIDEST, PACKS = WIDTH / W, PITCH = WIDTH + W;
@@ -11,27 +12,17 @@ constexpr int PLACE_BITS = 12;
 constexpr u32 PLACE = (1 << PLACE_BITS) - 1;
 static_assert(PACKS % 2 == 0 && THREADS * OWNED <= PLACE + 1);
 
-#if CLUSTER > 1
-#include "dense/large/mailbox.cuh"
-#define CLUSTERED __cluster_dims__(CLUSTER, 1, 1)
-#else
-#define CLUSTERED
-#endif
-
 struct Shared {
   Bid bids[2][THREADS / WARP];
   u32 pivots[WIDTH];
-#if CLUSTER > 1
   Mailbox<PACKS> mailbox;
-#endif
 };
 
 struct Panel {
   Shared& shared;
   T* tile;
   int steps;
-  u32 rank;         // of this block in its cluster
-  int top, height;  // its rows
+  int top, height;  // the rows of this block
   int first_zero = -1;
   Pack<T, W> a[OWNED][PACKS];
   u32 tag[OWNED];
@@ -61,9 +52,6 @@ struct Panel {
     each([&](int row, int col) {
       start_copy<PACK>(tile + row * PITCH + col, &panel(top + row, col));
     });
-#if CLUSTER > 1
-    shared.mailbox.open();
-#endif
     finish_copies();
     __syncthreads();
     // Rows and columns outside the panel hold leftovers, which reach nothing inside it.
@@ -112,10 +100,10 @@ struct Panel {
     }
     bid = agree(bid, s);
     const Pack<T, W>* upper = packs(bid.rank == 0 ? 0 : bid.tag() & PLACE, first);
-#if CLUSTER > 1
-    const auto& message = shared.mailbox.exchange<HELD>(k, rank, bid, upper);
-    bid = message.bid, upper = reinterpret_cast<const Pack<T, W>*>(message.row);
-#endif
+    if constexpr (CLUSTER > 1) {
+      const auto& message = shared.mailbox.exchange<HELD>(s % 2, bid, upper);
+      bid = message.bid, upper = message.row;
+    }
     const u32 from = bid.tag() >> PLACE_BITS;
     if (threadIdx.x == 0) shared.pivots[k] = from;
 
@@ -173,9 +161,12 @@ extern "C" __global__ void CLUSTERED __launch_bounds__(THREADS, 1)
   const u32 item = blockIdx.x / CLUSTER, rank = blockIdx.x % CLUSTER;
   const auto columns = stage.columns(item, stage.start, stage.width());
   const int held = blockDim.x * OWNED, top = rank * held;
-  Panel panel{shared, reinterpret_cast<T*>(memory), columns.cols, rank,
-              top,    min(held, columns.rows - top)};
+  Panel panel{shared, reinterpret_cast<T*>(memory), columns.cols, top,
+              min(held, columns.rows - top)};
   panel.run(columns);
+  // No block may end while another still reads its mailbox.
+  arrive_in_cluster();
+  wait_for_cluster();
   if (rank > 0 || threadIdx.x >= columns.cols) return;
   stage.pivots(item)[threadIdx.x] = stage.start + shared.pivots[threadIdx.x];
   if (threadIdx.x == 0 && panel.first_zero >= 0) stage.report_zero(item, panel.first_zero);
