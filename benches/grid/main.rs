@@ -6,6 +6,7 @@ mod case;
 mod dense;
 mod memory;
 mod peers;
+mod plot;
 mod timing;
 mod tridiagonal;
 
@@ -42,6 +43,9 @@ struct Options {
     /// Only these peers, or `none`
     #[arg(long, value_delimiter = ',')]
     peers: Vec<String>,
+    /// Time nothing, and print an SVG of these saved runs
+    #[arg(long, value_delimiter = ',')]
+    plot: Vec<std::path::PathBuf>,
     /// Passed by cargo
     #[arg(long, hide = true)]
     bench: bool,
@@ -96,6 +100,10 @@ fn run(case: &Case, device: &Device, peers: &mut Peers, bandwidth: f64) -> Resul
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if !options.plot.is_empty() {
+        print!("{}", plot::draw(&options.plot)?);
+        return Ok(());
+    }
     let device =
         if cfg!(feature = "cuda") && !options.cpu { Device::new_cuda(0)? } else { Device::Cpu };
     let mut cases = dense::cases(&device, &options.size);
