@@ -42,6 +42,7 @@ impl Operands {
         Ok(Self { dense, banded: [banded(&[100, 24])?, banded(&[1, 40_000])?] })
     }
 
+    #[cfg(feature = "cuda")]
     pub fn variables(&self) -> impl Iterator<Item = &Var> {
         self.dense.iter().flatten().chain(self.banded.iter().flatten())
     }

@@ -16,6 +16,13 @@ fn as_bytes<T: Real>(workspace: &mut [T]) -> &mut [MaybeUninit<u8>] {
 /// The elements of workspace with which [`lu`] uses every thread that is worth using. With less it
 /// uses fewer threads.
 ///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
+/// let problem = batchlin::LuProblem::new(1000, 16, 16);
+/// let workspace = vec![0f32; batchlin::cpu::lu_workspace_len::<f32>(&problem)?];
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
 /// # Errors
 /// If the problem's size overflows.
 pub fn lu_workspace_len<T: Real>(problem: &LuProblem) -> Result<usize> {
@@ -58,6 +65,13 @@ pub fn lu<T: Real>(
 
 /// The elements of workspace with which [`lu_solve`] uses every thread that is worth using. With
 /// less it uses fewer threads.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
+/// let problem = batchlin::SolveProblem::new(1000, 16, 1);
+/// let workspace = vec![0f64; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
+/// # Ok::<(), batchlin::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the problem's size overflows.
