@@ -1,9 +1,11 @@
 //! Batched, differentiable LU factorization and tridiagonal solves, on CPU and GPU.
 //!
-//! - [`candle`]: tensor methods. Start at [`candle::LinalgExt`].
+//! - `candle`, the default feature: tensor methods for Candle. Start at its `LinalgExt`.
+//! - `burn`, with that feature: the same for Burn.
 //! - [`cpu`], and `cuda` with that feature: the same routines on plain buffers.
 //!
 //! ```
+//! # #[cfg(feature = "candle")] {
 //! use batchlin::candle::LinalgExt;
 //! use candle_core::{Device, Tensor, Var};
 //!
@@ -11,6 +13,7 @@
 //! let x = a.solve_vec(&Tensor::new(&[5f64, 8.], &Device::Cpu)?)?;
 //! assert_eq!(x.to_vec1::<f64>()?, [1., 2.]);
 //! assert!(x.sum_all()?.backward()?.get(&a).is_some());
+//! # }
 //! # Ok::<(), candle_core::Error>(())
 //! ```
 //!
@@ -36,6 +39,12 @@ pub mod candle {
         pub use batchlin_candle::ops::{LuOp, PivotsToPermutationOp};
         pub use batchlin_candle::tridiagonal::ops::*;
     }
+}
+
+/// Tensor methods for Burn.
+#[cfg(feature = "burn")]
+pub mod burn {
+    pub use batchlin_burn::{LinalgExt, Lu, PivotsExt, Tridiagonal, identity_permutation};
 }
 
 /// Routines on slices, without a framework.

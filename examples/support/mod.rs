@@ -1,7 +1,11 @@
 //! What the examples share: input, the choice of device, training and reporting.
 #![allow(dead_code)] // each example uses a part
 
+#[cfg(feature = "burn")]
+pub mod burn_training;
+pub mod co2;
 pub mod descent;
+pub mod river;
 pub mod table;
 
 use std::path::PathBuf;

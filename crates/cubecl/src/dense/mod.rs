@@ -1,0 +1,150 @@
+//! LU, and what is computed from it.
+//!
+//! A job is a few launches: one of three kernels factors, and the task's kernels read the factors.
+
+mod bid;
+mod condition;
+mod diagonal;
+mod in_memory;
+mod on_chip;
+mod regime;
+mod substitute;
+mod tile;
+
+use batchlin_core::{Error, Inputs, Job, Matrices, Outputs, Pivoting, Result, Source, Task, spans};
+use cubecl::prelude::Client;
+use cubecl::server::Handle;
+
+use self::regime::Team;
+use self::substitute::Sides;
+use crate::launch::Launcher;
+
+/// Packed factors, or triangles, on the device.
+struct Factors<'a> {
+    source: Source,
+    a: &'a Handle,
+    layout: Matrices,
+    /// Any buffer of integers, unless the source is [`Source::Factors`].
+    pivots: &'a Handle,
+    pivot_layout: Matrices,
+    breakdown: bool,
+}
+
+impl Factors<'_> {
+    fn count(&self) -> usize {
+        self.layout.batch.count()
+    }
+}
+
+/// Runs a job whose operands are all in the type of its arithmetic, as its results will be.
+///
+/// Of the gradient tasks it has only that of the plain determinant, for an incoming gradient of
+/// one: the cofactors.
+///
+/// # Errors
+/// If the task is another gradient, a buffer is short, or the sizes are too large for the device.
+pub fn run(
+    client: &Client,
+    job: &Job,
+    inputs: Inputs<&Handle, &Handle>,
+) -> Result<Outputs<Handle, Handle>> {
+    let (lens, count, Matrices { rows, cols, .. }) =
+        (job.output_lens()?, job.count(), job.a.layout.clone());
+    let b = job.b.as_ref().map(|b| &b.layout).zip(inputs.b);
+    // No kernel has more than two units for each entry of the factors or of the result.
+    let entries = lens.result.max(lens.packed).unwrap_or(0).max(count * rows.max(1));
+    let reach = [2 * entries, job.a.layout.span(), job.pivots.span(), b.map_or(0, |b| b.0.span())];
+    let factored = if matches!(job.source, Source::Matrix(_)) { count * rows * cols } else { 0 };
+    let launcher = &Launcher::new(
+        client,
+        job.op,
+        job.compute(),
+        reach.into_iter().fold(factored, usize::max),
+    )?;
+    launcher.require("a", inputs.a, job.a.layout.span(), launcher.bytes)?;
+    b.map(|(layout, b)| launcher.require("b", b, layout.span(), launcher.bytes)).transpose()?;
+
+    let (mut outputs, unread) =
+        (Outputs::default(), std::cell::LazyCell::new(|| launcher.floats(0)));
+    let team = match job.source {
+        Source::Matrix(pivoting) => {
+            regime::team(launcher, &job.a.layout, inputs.a, pivoting != Pivoting::None)
+        }
+        _ => None,
+    };
+    let _span = spans::dense(job, client.name(), &team).entered();
+    let made;
+    let factors = match job.source {
+        Source::Matrix(pivoting) => {
+            made = factor(launcher, team, &job.a.layout, inputs.a, pivoting);
+            let [packed, pivots, info] = &made;
+            if job.keep_factors {
+                [outputs.packed, outputs.pivots] = [packed, pivots].map(|x| Some(x.clone()));
+            }
+            outputs.info = lens.info.map(|_| info.clone());
+            Factors::made(&made, &job.a.layout, job.breakdown)
+        }
+        source => {
+            let pivots = inputs.pivots.filter(|_| job.pivots.span() > 0).unwrap_or_else(|| &unread);
+            if source == Source::Factors {
+                launcher.require("pivots", pivots, job.pivots.span(), size_of::<u32>())?;
+            }
+            let a = if job.a.layout.span() == 0 { &unread } else { inputs.a };
+            let (layout, pivot_layout) = (job.a.layout.clone(), job.pivots.clone());
+            Factors { source, a, layout, pivots, pivot_layout, breakdown: job.breakdown }
+        }
+    };
+    let solve = |sides, transposed| Some(substitute::run(launcher, &factors, sides, transposed));
+    match (job.task, b) {
+        (Task::Factor, _) => {}
+        (Task::Info, _) => outputs.info = Some(diagonal::info(launcher, &factors)),
+        (Task::Det { log }, _) => {
+            let [value, sign] = diagonal::determinants(launcher, &factors, log);
+            (outputs.result, outputs.second) = (Some(value), log.then_some(sign));
+        }
+        (Task::Solve { transposed }, Some((layout, b))) => {
+            outputs.result = solve(Sides::Given(layout, b), transposed);
+        }
+        (Task::Inverse, _) => outputs.result = solve(Sides::Identity, false),
+        (Task::DetGrad { log: false }, _) => outputs.result = solve(Sides::Cofactors, false),
+        (Task::Rcond, _) => outputs.result = Some(condition::run(launcher, &factors)),
+        (task, _) => {
+            return Err(Error::argument(job.op, "task", "one with a kernel", format!("{task:?}")));
+        }
+    }
+    Ok(outputs)
+}
+
+impl<'a> Factors<'a> {
+    /// What [`factor`] has made of matrices with this layout.
+    fn made([a, pivots, _]: &'a [Handle; 3], of: &Matrices, breakdown: bool) -> Self {
+        let count = of.batch.count();
+        let layout = Matrices::dense(count, of.rows, of.cols);
+        let pivot_layout = Matrices::dense(count, 1, of.rows.min(of.cols));
+        Self { source: Source::Factors, a, layout, pivots, pivot_layout, breakdown }
+    }
+}
+
+/// The packed factors, the pivots and info: on chip if there is a team, or else in global memory.
+fn factor(
+    launcher: &Launcher,
+    team: Option<Team>,
+    layout: &Matrices,
+    a: &Handle,
+    pivoting: Pivoting,
+) -> [Handle; 3] {
+    let (count, pivoting) = (layout.batch.count(), pivoting != Pivoting::None);
+    let pivots = launcher.ints(count * layout.rows.min(layout.cols));
+    let mut made = [launcher.floats(count * layout.entries()), pivots, launcher.ints(count)];
+    if count == 0 {
+        return made;
+    }
+    match team {
+        Some(team) => on_chip::run(launcher, team, layout, a, &made),
+        None => {
+            in_memory::run(launcher, layout, a, pivoting, &made);
+            made[2] = diagonal::info(launcher, &Factors::made(&made, layout, false));
+        }
+    }
+    made
+}

@@ -1,0 +1,100 @@
+//! What every launch needs: buffers, a grid, and the device's limits.
+
+use batchlin_core::{Element, Error, Result, require_len};
+use cubecl::ir::features::Plane;
+use cubecl::ir::{FloatKind, HardwareProperties};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+/// The units of a cube in kernels whose units work alone. Every device allows this many.
+pub(crate) const UNITS: usize = 128;
+
+/// The launches of one call.
+pub(crate) struct Launcher<'a> {
+    pub client: &'a Client,
+    pub op: &'static str,
+    /// The bytes of a float: 4 or 8.
+    pub bytes: usize,
+    pub address: AddressType,
+}
+
+impl<'a> Launcher<'a> {
+    /// `reach` bounds every offset, and every unit's number, in the call's kernels.
+    pub fn new(
+        client: &'a Client,
+        op: &'static str,
+        element: Element,
+        reach: usize,
+    ) -> Result<Self> {
+        // Grids are rounded up, so the last units' numbers need some room too.
+        const NARROW: usize = u32::MAX as usize - (1 << 26);
+        let address = if reach <= NARROW { AddressType::U32 } else { AddressType::U64 };
+        if !client.features().types.address.contains(&address) {
+            let expected = format!("at most {NARROW} elements, as this device has 32-bit offsets");
+            return Err(Error::argument(op, "operands", expected, reach));
+        }
+        Ok(Self { client, op, bytes: element.compute().bytes(), address })
+    }
+
+    pub fn float(&self) -> ElemType {
+        ElemType::Float(if self.bytes == 8 { FloatKind::F64 } else { FloatKind::F32 })
+    }
+
+    pub fn hardware(&self) -> &HardwareProperties {
+        &self.client.properties().hardware
+    }
+
+    /// Whether `group` neighbouring units are sure to lie in one plane, and can shuffle.
+    pub fn shuffles(&self, group: usize) -> bool {
+        self.client.features().plane.contains(Plane::Ops)
+            && group <= self.hardware().plane_size_min as usize
+    }
+
+    /// A grid of at least this many cubes. Kernels skip the extra ones.
+    pub fn cubes(&self, cubes: usize) -> CubeCount {
+        let (most_x, most_y, _) = self.hardware().max_cube_count;
+        let layers = cubes.div_ceil(most_x as usize);
+        let z = layers.div_ceil(most_y as usize);
+        let y = layers.div_ceil(z);
+        CubeCount::Static(cubes.div_ceil(y * z) as u32, y as u32, z as u32)
+    }
+
+    /// The grid and the cube for `units` that work alone.
+    pub fn spread(&self, units: usize) -> (CubeCount, CubeDim) {
+        (self.cubes(units.div_ceil(UNITS)), CubeDim::new_1d(UNITS as u32))
+    }
+
+    /// Room for `len` floats. It is never empty, since not every runtime binds an empty buffer.
+    pub fn floats(&self, len: usize) -> Handle {
+        self.client.empty(len.max(1) * self.bytes)
+    }
+
+    /// Room for `len` integers.
+    pub fn ints(&self, len: usize) -> Handle {
+        self.client.empty(len.max(1) * size_of::<u32>())
+    }
+
+    /// Checks that an operand's buffer holds `span` elements of `bytes` each.
+    pub fn require(
+        &self,
+        name: &'static str,
+        handle: &Handle,
+        span: usize,
+        bytes: usize,
+    ) -> Result<()> {
+        require_len(self.op, name, handle.size_in_used() as usize / bytes, span)
+    }
+
+    pub fn of_floats(&self, handle: &Handle) -> BufferArg {
+        whole(handle, self.bytes)
+    }
+
+    pub fn of_ints(&self, handle: &Handle) -> BufferArg {
+        whole(handle, size_of::<u32>())
+    }
+}
+
+fn whole(handle: &Handle, bytes: usize) -> BufferArg {
+    // SAFETY: the length is the buffer's own.
+    unsafe { BufferArg::from_raw_parts(handle.clone(), handle.size_in_used() as usize / bytes) }
+}

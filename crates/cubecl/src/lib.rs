@@ -1,0 +1,18 @@
+//! batchlin's portable GPU kernels, for every runtime of CubeCL.
+//!
+//! Each `run` takes one of core's checked descriptions and buffers of F32 or F64, allocates dense
+//! results, and queues its kernels without waiting for the device. No kernel assumes a plane width,
+//! and each is sized by the device's own limits.
+//!
+//! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
+
+// Kernels take their buffers one by one, and their language lacks many of Rust's methods.
+#![allow(clippy::too_many_arguments, clippy::manual_div_ceil, clippy::manual_swap)]
+
+pub mod dense;
+mod launch;
+mod layout;
+mod number;
+pub mod permutation;
+pub mod product;
+pub mod tridiagonal;
