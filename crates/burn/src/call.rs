@@ -90,9 +90,10 @@ pub(crate) enum Call {
     Bands(BandCall),
     /// The product of two floats with the same batch dims, in their own precision: Burn's `matmul`
     /// may round F32 to TF32.
-    Product(Spec),
+    Product(#[cfg_attr(not(feature = "cube"), expect(dead_code))] Spec),
 }
 
+#[cfg(feature = "cube")]
 impl Call {
     pub fn results(&self) -> Slots<Spec, Spec> {
         match self {
