@@ -3,22 +3,9 @@
 use anyhow::{Result, bail};
 
 use crate::case::Case;
-use crate::peers::{Language, Peers, Program};
+use crate::peers::{CUBLAS, CUSPARSE, Peers, Program};
 
-const PROGRAMS: &[Program] = &[
-    Program {
-        name: "cublas",
-        file: "dense_cublas.cu",
-        source: include_str!("../peers/dense_cublas.cu"),
-        language: Language::Cuda("cublas"),
-    },
-    Program {
-        name: "cusparse",
-        file: "tridiagonal_cusparse.cu",
-        source: include_str!("../peers/tridiagonal_cusparse.cu"),
-        language: Language::Cuda("cusparse"),
-    },
-];
+const PROGRAMS: &[Program] = &[CUBLAS, CUSPARSE];
 
 pub struct Vendors(Peers);
 

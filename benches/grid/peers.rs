@@ -32,6 +32,20 @@ pub struct Program {
     pub language: Language,
 }
 
+pub const CUBLAS: Program = Program {
+    name: "cublas",
+    file: "dense_cublas.cu",
+    source: include_str!("../peers/dense_cublas.cu"),
+    language: Language::Cuda("cublas"),
+};
+
+pub const CUSPARSE: Program = Program {
+    name: "cusparse",
+    file: "tridiagonal_cusparse.cu",
+    source: include_str!("../peers/tridiagonal_cusparse.cu"),
+    language: Language::Cuda("cusparse"),
+};
+
 /// The request loops that the programs share.
 const SHARED: [(&str, &str); 2] = [
     ("serve.py", include_str!("../peers/serve.py")),

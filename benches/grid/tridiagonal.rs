@@ -13,15 +13,10 @@ use batchlin::candle::Tridiagonal;
 use candle_core::{DType, Device, Tensor, Var};
 
 use crate::case::{Case, Work, uniform};
-use crate::peers::{Language, Program};
+use crate::peers::{CUSPARSE, Language, Program};
 
 const PEERS: &[Program] = &[
-    Program {
-        name: "cusparse",
-        file: "tridiagonal_cusparse.cu",
-        source: include_str!("../peers/tridiagonal_cusparse.cu"),
-        language: Language::Cuda("cusparse"),
-    },
+    CUSPARSE,
     Program {
         name: "mkl",
         file: "tridiagonal_mkl.cpp",

@@ -7,16 +7,11 @@ mod work;
 use candle_core::{DType, Device};
 
 use crate::case::Case;
-use crate::peers::{Language, Program};
+use crate::peers::{CUBLAS, Language, Program};
 
 const FRAMEWORKS: &str = include_str!("../../peers/dense.py");
 const PEERS: &[Program] = &[
-    Program {
-        name: "cublas",
-        file: "dense_cublas.cu",
-        source: include_str!("../../peers/dense_cublas.cu"),
-        language: Language::Cuda("cublas"),
-    },
+    CUBLAS,
     Program {
         name: "mkl",
         file: "dense_mkl.cpp",

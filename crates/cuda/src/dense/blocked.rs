@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use batchlin_core::{Element, Job, Pivoting, Result, Source};
+use batchlin_core::{Job, Pivoting, Result, Source};
 use batchlin_kernels::dense::{PANEL, TALL_PANEL, UPDATE};
 
 use super::arguments::Access;
@@ -93,7 +93,7 @@ impl Blocked<'_> {
     }
 
     fn update(&self, phase: Phase, blocks: usize, aligned: bool) -> Launch {
-        let resident = TILE_BLOCKS[usize::from(self.job.compute() == Element::F64)];
+        let resident = for_type(TILE_BLOCKS, self.job.compute());
         let variant = specialised(&UPDATE, self.job)
             .with("PHASE_CODE", phase as u8)
             .with("PACK", pack(self.job, aligned))

@@ -52,7 +52,7 @@ impl Team {
             return None;
         }
         let factoring = matches!(job.source, Source::Matrix(_));
-        let listed = for_size(&GROUPS, m.max(n))[usize::from(element == Element::F64)];
+        let listed = for_type(for_size(&GROUPS, m.max(n)), element);
         if factoring && m.min(n) > MAX_FACTORED {
             return None;
         }

@@ -1,6 +1,6 @@
 //! The launches that apply factors too large for shared memory, a strip of right sides a block.
 
-use batchlin_core::{Element, Job, Result, Task};
+use batchlin_core::{Job, Result, Task};
 use batchlin_kernels::Kernel;
 use batchlin_kernels::dense::{APPLY, CONDITION};
 
@@ -65,7 +65,7 @@ impl Strips<'_> {
         let job = self.job;
         let (threads, resident) = match cols {
             1 => (for_size(&SINGLE_THREADS, job.steps()), 1),
-            _ => (TILE_THREADS, TILE_BLOCKS[usize::from(job.compute() == Element::F64)]),
+            _ => (TILE_THREADS, for_type(TILE_BLOCKS, job.compute())),
         };
         let whole = |length: usize| cols > 1 && length.is_multiple_of(pack(job, true));
         let variant = specialised(kernel, job)

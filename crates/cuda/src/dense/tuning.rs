@@ -1,6 +1,8 @@
 //! The table of regimes: every number that the dense kernels are chosen and shaped by, beside the
 //! device's own [`Limits`](crate::runtime::Limits). Pairs are for f32 and f64.
 
+use batchlin_core::Element;
+
 pub const WARP: usize = 32;
 
 /// Rows of `(up to this size, value)`.
@@ -9,6 +11,11 @@ type BySize<V, const ROWS: usize> = [(usize, V); ROWS];
 /// The value of the first row that reaches `size`, or else of the last.
 pub fn for_size<V: Copy, const ROWS: usize>(table: &BySize<V, ROWS>, size: usize) -> V {
     table.iter().find(|row| size <= row.0).unwrap_or(&table[ROWS - 1]).1
+}
+
+/// The value of a pair for the type of the arithmetic.
+pub fn for_type(pair: [usize; 2], compute: Element) -> usize {
+    pair[usize::from(compute == Element::F64)]
 }
 
 // On chip.
