@@ -6,7 +6,7 @@ use candle_core::{DType, Device, Tensor};
 
 use crate::kit::*;
 
-on_every_device!(neighbours_and_place_change_nothing);
+on_every_device!(neighbours_and_place_change_nothing, tiny_matrices_have_the_same_bits_alone);
 
 /// Every kind of result, with the items along dim 0.
 fn results(a: &Tensor, b: &Tensor) -> Result<Vec<Tensor>> {
@@ -39,6 +39,27 @@ fn neighbours_and_place_change_nothing(device: &Device) -> Result<()> {
                     bits(alone)? == bits(&among.get(place)?)?,
                     "result {kind} at place {place}"
                 );
+            }
+        }
+        Ok(())
+    })
+}
+
+/// On the CPU, whole vectors of them take a loop of their own, up to one with a singular matrix.
+fn tiny_matrices_have_the_same_bits_alone(device: &Device) -> Result<()> {
+    each_float(2..=6, |n, dtype| {
+        let rng = &mut generator(n);
+        let mut items: Vec<_> = (0..70).map(|_| random(rng, n, n)).collect();
+        items[40] = items[40].map(|i, _, x| if i == 1 { 0.0 } else { x });
+        let a = stack(&items, dtype, device)?;
+        let derived = |a: &Tensor| {
+            let (sign, log) = a.slogdet()?;
+            anyhow::Ok([sign, log, a.det()?, a.inv()?])
+        };
+        let together = derived(&a)?;
+        for item in 0..items.len() {
+            for (alone, together) in derived(&a.get(item)?)?.iter().zip(&together) {
+                assert!(bits(alone)? == bits(&together.get(item)?)?, "item {item}");
             }
         }
         Ok(())

@@ -10,51 +10,7 @@ use batchlin_core::{
 use burn_core::backend::{DType, Shape};
 
 use crate::check::{compute_dtype, element};
-
-/// The operands or the results of a call. Each kind of call says what its slots hold.
-#[derive(Clone, Debug)]
-pub(crate) struct Slots<Float, Int> {
-    pub floats: [Option<Float>; 5],
-    pub ints: [Option<Int>; 2],
-}
-
-impl<Float, Int> Slots<Float, Int> {
-    /// Fills the slots from the front.
-    pub fn new(
-        floats: impl IntoIterator<Item = Option<Float>>,
-        ints: impl IntoIterator<Item = Option<Int>>,
-    ) -> Self {
-        let (mut floats, mut ints) = (floats.into_iter(), ints.into_iter());
-        Self {
-            floats: std::array::from_fn(|_| floats.next().flatten()),
-            ints: std::array::from_fn(|_| ints.next().flatten()),
-        }
-    }
-
-    pub fn as_ref(&self) -> Slots<&Float, &Int> {
-        Slots {
-            floats: self.floats.each_ref().map(Option::as_ref),
-            ints: self.ints.each_ref().map(Option::as_ref),
-        }
-    }
-
-    /// Converts the floats in order, and then the integers.
-    pub fn map<F, I>(
-        self,
-        mut float: impl FnMut(Float) -> F,
-        mut int: impl FnMut(Int) -> I,
-    ) -> Slots<F, I> {
-        Slots {
-            floats: self.floats.map(|slot| slot.map(&mut float)),
-            ints: self.ints.map(|slot| slot.map(&mut int)),
-        }
-    }
-}
-
-/// What a slot holds that the call is known to have.
-pub(crate) fn filled<T>(slot: Option<T>) -> T {
-    slot.expect("the call has this operand or result")
-}
+use crate::slots::{Slots, filled};
 
 /// The shape and dtype of a result.
 pub(crate) type Spec = (Shape, DType);
@@ -266,10 +222,6 @@ impl BandCall {
         let mut operands = operands.map(|operand| operand.unwrap_or_else(|| diag.clone()));
         let strides: [_; 4] = std::array::from_fn(|at| view(&operands[at]).strides);
         let problem = self.shapes.problem(strides.each_ref().map(|strides| &strides[..]));
-        if !self.adjoint {
-            return (problem, operands);
-        }
-        operands.swap(0, 2);
-        (problem.adjoint(), operands)
+        (if self.adjoint { problem.adjoint(&mut operands) } else { problem }, operands)
     }
 }

@@ -10,6 +10,7 @@ mod backend;
 mod call;
 mod check;
 mod dense;
+mod slots;
 mod tridiagonal;
 
 pub use dense::{LinalgExt, Lu, PivotsExt, identity_permutation};

@@ -122,6 +122,30 @@ impl<Float, Integer> Default for Outputs<Float, Integer> {
     }
 }
 
+impl<Float, Integer> Outputs<Float, Integer> {
+    /// Borrows each output.
+    pub fn as_mut(&mut self) -> Outputs<&mut Float, &mut Integer> {
+        let Self { packed, pivots, info, result, second } = self;
+        let [packed, result, second] = [packed, result, second].map(Option::as_mut);
+        Outputs { packed, pivots: pivots.as_mut(), info: info.as_mut(), result, second }
+    }
+
+    /// Converts each output.
+    pub fn map<F, I>(
+        self,
+        float: impl Fn(Float) -> F,
+        integer: impl Fn(Integer) -> I,
+    ) -> Outputs<F, I> {
+        Outputs {
+            packed: self.packed.map(&float),
+            pivots: self.pivots.map(&integer),
+            info: self.info.map(&integer),
+            result: self.result.map(&float),
+            second: self.second.map(&float),
+        }
+    }
+}
+
 impl Job {
     /// A job whose results are stored as `a` is.
     pub fn new(op: &'static str, source: Source, task: Task, a: Operand) -> Self {

@@ -6,7 +6,9 @@ use batchlin_core::{
     Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result, SolveProblem,
 };
 
-use crate::{Indices, Input, Output, run, run_pivots, workspace_bytes};
+use crate::dense::{run, workspace_bytes};
+use crate::permutation::run_pivots;
+use crate::storage::{Indices, Input, Output};
 
 fn as_bytes<T: Real>(workspace: &mut [T]) -> &mut [MaybeUninit<u8>] {
     // SAFETY: `T` is a float, for which any bytes are valid, and the routines write no undefined ones.

@@ -13,8 +13,8 @@ mod simd;
 mod storage;
 pub mod tridiagonal;
 
-pub use dense::{run, workspace_bytes};
+pub use dense::{Floats, run_owned};
 pub use memory::allocate;
 pub use permutation::run_pivots;
 pub use simd::simd_level;
-pub use storage::{Indices, Input, Output, Stored};
+pub use storage::{Indices, Input, Stored};

@@ -105,7 +105,7 @@ stored!(f16: F16, bf16: BF16, f32: F32, f64: F64);
 
 /// A floating output, of which a routine writes every element that its job names.
 #[derive(Clone, Copy)]
-pub struct Output<'a> {
+pub(crate) struct Output<'a> {
     bytes: Shared<'a, u8>,
     element: Element,
 }

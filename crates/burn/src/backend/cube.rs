@@ -10,8 +10,9 @@ use burn_cubecl::kernel::{cast, untile};
 use burn_cubecl::tensor::CubeTensor;
 
 use super::{Kernels, Tensors};
-use crate::call::{Call, INDEX, Slots, Spec, View, filled};
+use crate::call::{Call, INDEX, Spec, View};
 use crate::check::{OrPanic, compute_dtype, element};
+use crate::slots::{Slots, filled};
 
 fn view(tensor: &CubeTensor) -> View {
     let strides = tensor.meta.strides().iter().copied().collect();
@@ -83,19 +84,11 @@ impl Kernels for CubeBackend {
                 Slots::new([Some(product.or_panic())], [])
             }
         };
-        let finish = |handle: Option<Handle>, spec: Option<Spec>| {
-            let (shape, dtype) = spec?;
+        let finish = |(handle, (shape, dtype)): (Handle, Spec)| {
             let written = if dtype.is_float() { compute_dtype(dtype) } else { INDEX };
             let (client, device) = (client.clone(), first.device.clone());
-            Some(converted(
-                CubeTensor::new_contiguous(client, device, shape, handle?, written),
-                dtype,
-            ))
+            converted(CubeTensor::new_contiguous(client, device, shape, handle, written), dtype)
         };
-        let specs = call.results();
-        Tensors(Slots::new(
-            handles.floats.into_iter().zip(specs.floats).map(|(handle, spec)| finish(handle, spec)),
-            handles.ints.into_iter().zip(specs.ints).map(|(handle, spec)| finish(handle, spec)),
-        ))
+        Tensors(handles.zip(call.results()).map(finish, finish))
     }
 }

@@ -8,7 +8,8 @@ use burn_fusion::custom::{
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
 use super::{Kernels, Tensors};
-use crate::call::{Call, Slots, filled};
+use crate::call::Call;
+use crate::slots::{Slots, filled};
 
 #[derive(Debug)]
 struct Deferred<B> {

@@ -16,7 +16,8 @@ use burn_core::backend::{
 };
 
 pub(crate) use self::autodiff::{Pullback, attach};
-use crate::call::{Call, Slots};
+use crate::call::Call;
+use crate::slots::Slots;
 
 /// The operands or the results of a [`Call`].
 pub(crate) struct Tensors<B: Backend>(pub Slots<FloatTensor<B>, IntTensor<B>>);

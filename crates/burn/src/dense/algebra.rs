@@ -10,7 +10,8 @@ use burn_core::backend::{Shape, TensorMetadata};
 use super::system::System;
 use crate::algebra::{Result, Term, mask_dtype, zeros_like};
 use crate::backend::{Kernels, run};
-use crate::call::{Call, INDEX, filled, shape};
+use crate::call::{Call, INDEX, shape};
+use crate::slots::filled;
 
 impl<B: Kernels> Term<B> {
     /// The dim of the rows.

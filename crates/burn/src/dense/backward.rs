@@ -12,8 +12,9 @@ use super::pivots::permutation;
 use super::system::System;
 use crate::algebra::{Result, Term, cast, sure};
 use crate::backend::{Kernels, Pullback, Tensors, attach};
-use crate::call::{DenseCall, Slots, Spec, filled};
+use crate::call::{DenseCall, Spec};
 use crate::check::compute_dtype;
+use crate::slots::{Slots, filled};
 
 /// Runs a call of which some operand wants a gradient.
 pub(crate) fn tracked<B: Kernels, C: CheckpointStrategy>(

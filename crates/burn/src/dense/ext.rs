@@ -6,7 +6,7 @@ use burn_core::tensor::Tensor;
 
 use super::Lu;
 use super::system::System;
-use crate::call::filled;
+use crate::slots::filled;
 
 mod sealed {
     pub trait Sealed {}

@@ -10,8 +10,9 @@ use burn_core::tensor::{Int, Tensor};
 use super::pivots::{self, identity_permutation, shown};
 use super::system::System;
 use crate::algebra::{Term, cast, sure};
-use crate::call::{PivotCall, filled, shape};
+use crate::call::{PivotCall, shape};
 use crate::check::{OrPanic, compute_dtype, refuse, same_device};
+use crate::slots::filled;
 
 /// The factors `A = P L U` of a batch of `(.., m, n)` matrices; `k` is `min(m, n)`.
 ///

@@ -6,8 +6,9 @@ use burn_core::backend::{DType, Dispatch, DispatchTensor, Element, TensorMetadat
 use burn_core::tensor::{Device, Int, Tensor};
 
 use crate::backend::{Kernels, run};
-use crate::call::{Call, INDEX, PivotCall, View, filled};
+use crate::call::{Call, INDEX, PivotCall, View};
 use crate::check::{OrPanic, refuse, supported};
+use crate::slots::filled;
 
 mod sealed {
     use burn_core::tensor::{Int, Tensor};

@@ -5,8 +5,9 @@ use burn_core::backend::tensor::{FloatTensor, IntTensor};
 use burn_core::backend::{Backend, DType, Dispatch, DispatchTensor, TensorMetadata};
 
 use crate::backend::{Kernels, run};
-use crate::call::{Call, DenseCall, Slots, filled, shape};
+use crate::call::{Call, DenseCall, shape};
 use crate::check::{OrPanic, element, refuse, same_device, supported};
+use crate::slots::{Slots, filled};
 
 /// Matrices as the routines read them.
 #[derive(Clone, Debug)]

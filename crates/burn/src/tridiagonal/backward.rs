@@ -9,7 +9,8 @@ use burn_core::backend::{AutodiffBackend, Backend, TensorMetadata};
 
 use crate::algebra::{Term, sure};
 use crate::backend::{Kernels, Pullback, Tensors, attach, run};
-use crate::call::{BandCall, Call, Slots, filled};
+use crate::call::{BandCall, Call};
+use crate::slots::{Slots, filled};
 
 /// Runs a call of which some operand wants a gradient.
 pub(crate) fn tracked<B: Kernels, C: CheckpointStrategy>(

@@ -5,9 +5,10 @@ use burn_core::backend::{Dispatch, DispatchTensor, TensorMetadata};
 use burn_core::tensor::{AsIndex, Int, Tensor};
 
 use crate::backend::run;
-use crate::call::{BandCall, Call, Slots, filled};
+use crate::call::{BandCall, Call};
 use crate::check::{OrPanic, element, refuse, same_device, supported};
 use crate::dense::shown;
+use crate::slots::{Slots, filled};
 
 /// A batch of tridiagonal matrices: row i is `lower[i] x[i-1] + diag[i] x[i] + upper[i] x[i+1]`.
 ///

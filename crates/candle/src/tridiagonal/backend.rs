@@ -44,8 +44,7 @@ impl Call<'_> {
     pub fn run(self, mut inputs: [View; 5]) -> Result<Filled> {
         let mut problem = self.shapes.problem(std::array::from_fn(|at| inputs[at].layout.stride()));
         if self.adjoint {
-            problem = problem.adjoint();
-            inputs.swap(0, 2);
+            problem = problem.adjoint(&mut inputs);
         }
         match (inputs[0].storage, inputs[0].dtype()) {
             #[cfg(feature = "cuda")]

@@ -90,8 +90,9 @@ pub struct Problem {
 
 impl Problem {
     /// The problem of the conjugate transposes. Its lower band lies in the buffer of this one's
-    /// upper band, and the other way round.
-    pub fn adjoint(self) -> Self {
+    /// upper band and the other way round, so it exchanges those among a routine's `buffers`.
+    pub fn adjoint<T>(self, buffers: &mut [T; 5]) -> Self {
+        buffers.swap(0, 2);
         Self {
             lower: self.upper.shifted(-1),
             upper: self.lower.shifted(1),

@@ -43,8 +43,7 @@ pub(super) fn condition<E: Vector, R: Regime<Entry = E>>(
     R::multiply(factors.part(Triangle::UnitLower), x, team);
     let own = norm(x);
     let scale = E::select(own.gt(E::of(1.0)), E::of(1.0), own);
-    x.set_identity(scale);
-    factors.solve(x, false, team);
+    factors.invert(x, scale, false, team);
     let inverse = norm(x);
     let rcond = E::select(E::of(f64::INFINITY).gt(inverse), scale / own / inverse, E::zero());
     let rcond = E::select(factors.singular, E::of(if breakdown { f64::NAN } else { 0.0 }), rcond);

@@ -3,7 +3,8 @@
 use batchlin_core::{Source, Triangle};
 use num_traits::AsPrimitive;
 
-use super::determinant::Product;
+use super::blocks;
+use super::determinant::{Product, plain_product};
 use super::tile::{Part, Regime, Team, Tile};
 use crate::simd::Vector;
 
@@ -77,19 +78,13 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
             .map_or(0, |k| k as u32 + 1)
     }
 
-    /// The determinants, in the lanes where every partial product is a normal number; NaN in the
-    /// others, which need [`nonzero_determinant`](Self::nonzero_determinant).
+    /// The determinants, or NaN in the lanes that need [`nonzero_determinant`](Self::nonzero_determinant).
     #[inline(always)]
     pub fn plain_determinants(&self) -> E {
-        let (mut product, smallest) =
-            (E::of(1.0), E::splat(num_traits::Float::min_positive_value()));
-        let mut normal = product.gt(E::zero());
-        for (k, pivot) in self.pivots.iter().enumerate() {
-            let diagonal = self.data[k * self.cols + k];
-            product = product * E::select(R::pivot_is(pivot, k), diagonal, -diagonal);
-            normal = E::and(normal, product.abs().ge(smallest));
-        }
-        E::select(E::and(normal, E::of(f64::INFINITY).gt(product.abs())), product, E::of(f64::NAN))
+        plain_product(self.pivots.iter().enumerate().map(
+            #[inline(always)]
+            |(k, pivot)| (self.data[k * self.cols + k], R::pivot_is(pivot, k)),
+        ))
     }
 
     /// The determinant, with each zero pivot taken as one.
@@ -111,28 +106,46 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
         E::select(E::or(self.singular, self.broken), E::of(f64::NAN), E::of(1.0))
     }
 
+    /// The triangles of packed factors, in the order that a solve takes them.
+    #[inline(always)]
+    fn triangles(&self, transposed: bool) -> [Part<'a, E>; 2] {
+        let (lower, upper) = (self.part(Triangle::UnitLower), self.part(Triangle::Upper));
+        if transposed { [upper.transposed(), lower.transposed()] } else { [lower, upper] }
+    }
+
     /// `x = A⁻¹ x`, or `A⁻ᵀ x`.
     #[inline(always)]
     pub fn solve(&self, x: &mut Tile<E>, transposed: bool, team: &mut Team<E>) {
-        let part = |triangle| {
-            if transposed { self.part(triangle).transposed() } else { self.part(triangle) }
-        };
         if let Source::Triangle(triangle) = self.source {
-            return R::solve(part(triangle), x, team);
+            let part = self.part(triangle);
+            return R::solve(if transposed { part.transposed() } else { part }, x, team);
         }
-        let order = if transposed {
-            [Triangle::Upper, Triangle::UnitLower]
-        } else {
-            [Triangle::UnitLower, Triangle::Upper]
-        };
         if !transposed {
             R::swap_rows(x, self.pivots, false);
         }
-        for triangle in order {
-            R::solve(part(triangle), x, team);
+        for part in self.triangles(transposed) {
+            R::solve(part, x, team);
         }
         if transposed {
             R::swap_rows(x, self.pivots, true);
+        }
+    }
+
+    /// `x = scale A⁻¹`, or `scale A⁻ᵀ`.
+    #[inline(always)]
+    pub fn invert(&self, x: &mut Tile<E>, scale: E, transposed: bool, team: &mut Team<E>) {
+        let in_strips = E::LANES == 1 && blocks::substitutes(x.rows, x.cols, size_of::<E>());
+        if !in_strips || matches!(self.source, Source::Triangle(_)) {
+            x.set_identity(scale);
+            return self.solve(x, transposed, team);
+        }
+        let [first, second] = self.triangles(transposed);
+        blocks::invert_lower::<R>(first, scale, x, team);
+        R::solve(second, x, team);
+        if transposed {
+            R::swap_rows(x, self.pivots, true);
+        } else {
+            blocks::permute_columns::<R>(x, self.pivots, team);
         }
     }
 }

@@ -13,6 +13,7 @@ mod determinant;
 mod factors;
 mod lanes;
 mod outer;
+mod owned;
 mod plan;
 mod rows;
 mod tasks;
@@ -30,6 +31,7 @@ use batchlin_core::{Element, Error, Inputs, Job, Outputs, Result, spans};
 
 use self::check::check;
 use self::lanes::Lanes;
+pub use self::owned::{Floats, run_owned};
 use self::plan::{Kernel, Plan, plan};
 use self::rows::Rows;
 use self::worker::Call;
@@ -38,7 +40,7 @@ use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
 
 /// The bytes of workspace with which [`run`] uses every thread that is worth using.
-pub fn workspace_bytes(job: &Job) -> usize {
+pub(crate) fn workspace_bytes(job: &Job) -> usize {
     if job.count() == 0 {
         return 0;
     }
@@ -78,7 +80,7 @@ impl<T: Float> Routine<T> for Piece<'_, T> {
 ///
 /// # Errors
 /// If a buffer is missing, short or of another type, or the workspace is too small for one thread.
-pub fn run(
+pub(crate) fn run(
     job: &Job,
     inputs: Inputs<Input, &[u32]>,
     outputs: Outputs<Output, Indices<u32>>,

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use batchlin_core::{Job, Task, Triangle};
-use num_traits::{AsPrimitive, Float as _, One};
+use num_traits::{AsPrimitive, Float as _};
 
 use super::condition::condition;
-use super::determinant::cofactor_row;
+use super::determinant::{cofactor_row, with_sign};
 use super::factors::Factors;
 use super::tile::{Regime, Team, Tile};
 use super::transfer::{load, store};
 use super::worker::Call;
 use crate::simd::{Float, Vector};
+use crate::storage::Output;
 
 /// Multiplies each lane by its gain. A gain of zero gives zeros, whatever the lane holds.
 #[inline(always)]
@@ -64,7 +65,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         let Call { job, inputs, outputs, .. } = *self.call;
         let result = outputs.result?;
         let items = self.items.clone();
-        let write = |output: Option<crate::Output>, scalars: E| {
+        let write = |output: Option<Output>, scalars: E| {
             if let Some(output) = output {
                 // SAFETY: the caller vouches for the items.
                 unsafe { store::<R>(&[scalars], output, items.clone()) };
@@ -76,9 +77,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
                 let plain = values.lanes()[lane];
                 (values.lanes_mut()[lane], signs.lanes_mut()[lane]) = match plain.is_nan() {
                     true => determinant(&self.factors, lane, log, job.breakdown),
-                    false => {
-                        (if log { plain.abs().ln() } else { plain }, E::Lane::one().copysign(plain))
-                    }
+                    false => with_sign(plain, log),
                 };
             }
             write(outputs.result, values);
@@ -94,26 +93,24 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         }
 
         let mut gain = self.factors.gain();
-        match (job.task, &job.b, inputs.b) {
-            (Task::DetGrad { .. }, ..) | (_, None, _) | (.., None) => {
-                self.x.set_identity(E::of(1.0))
-            }
-            (task, Some(b), Some(input)) => {
-                load::<R>(input, &b.layout, self.items.clone(), &mut self.x);
-                if !matches!(task, Task::Solve { .. }) {
-                    gain = gradient_gain(self.x.data, gain);
-                }
+        let inverts = matches!(job.task, Task::Inverse | Task::DetGrad { .. });
+        if let (false, Some(b), Some(input)) = (inverts, &job.b, inputs.b) {
+            load::<R>(input, &b.layout, self.items.clone(), &mut self.x);
+            if !matches!(job.task, Task::Solve { .. }) {
+                gain = gradient_gain(self.x.data, gain);
             }
         }
+        let transposed = match job.task {
+            Task::Solve { transposed } => transposed,
+            Task::SolveGrad { transposed } => !transposed,
+            task => task != Task::Inverse,
+        };
         match job.task {
             Task::FactorGrad => self.factor_gradient(),
-            Task::Solve { transposed } => {
-                self.factors.solve(&mut self.x, transposed, &mut self.team)
+            _ if inverts => {
+                self.factors.invert(&mut self.x, E::of(1.0), transposed, &mut self.team)
             }
-            Task::SolveGrad { transposed } => {
-                self.factors.solve(&mut self.x, !transposed, &mut self.team)
-            }
-            task => self.factors.solve(&mut self.x, task != Task::Inverse, &mut self.team),
+            _ => self.factors.solve(&mut self.x, transposed, &mut self.team),
         }
         match job.task {
             Task::DetGrad { log } => gain = self.weigh_inverse(log),

@@ -3,6 +3,7 @@
 use batchlin_core::{Job, Pivoting, Triangle};
 
 use super::ahead::Ahead;
+use super::rows::block::Strided;
 use crate::simd::Vector;
 
 /// A dense row-major matrix.
@@ -50,7 +51,13 @@ pub(super) struct Part<'a, E> {
     pub triangle: Triangle,
 }
 
-impl<E: Copy> Part<'_, E> {
+impl<E: Vector> Part<'_, E> {
+    /// For entries that are single numbers. It must only be read.
+    pub fn strided(&self) -> Strided<E::Lane> {
+        let start = self.data.as_ptr().cast_mut().cast();
+        Strided { start, down: self.row_stride as isize, across: self.col_stride as isize }
+    }
+
     #[inline(always)]
     pub fn transposed(self) -> Self {
         Self {

@@ -5,6 +5,7 @@
 //! unit that threads share. Their width depends on the shape alone, and so do the bits.
 
 mod factor;
+mod inverse;
 mod product;
 mod strip;
 
@@ -12,6 +13,7 @@ use batchlin_core::{Job, Source};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 pub(super) use self::factor::{Origin, factor};
+pub(super) use self::inverse::{invert_lower, permute_columns};
 use self::product::add_product;
 use self::strip::Strip;
 use super::rows::block::{Finish, Strided};
@@ -91,10 +93,7 @@ pub(super) unsafe fn apply<V: Vector>(
                         strip.finish(t, step, finish);
                     }
                 } else {
-                    for step in (0..steps).map(rows) {
-                        strip.finish(t, step.clone(), finish);
-                        strip.update(step.end..n, -1.0, t, step);
-                    }
+                    strip.substitute(t, 0, depth, finish);
                 }
                 strip.write(x.from(0, left), 0..n);
             }

@@ -103,6 +103,27 @@ impl<'a, V: Vector> Strip<'a, V> {
         )
     }
 
+    /// Solves with the lower triangle `t`, `depth` rows at a time. The rows above `top` are zero.
+    ///
+    /// # Safety
+    /// `t` is valid for as many rows and columns as the strip has rows.
+    pub unsafe fn substitute(
+        &mut self,
+        t: Strided<V::Lane>,
+        top: usize,
+        depth: usize,
+        finish: Finish,
+    ) {
+        for start in (top..self.rows).step_by(depth) {
+            let end = self.rows.min(start + depth);
+            // SAFETY: the caller vouches for `t`.
+            unsafe {
+                self.finish(t, start..end, finish);
+                self.update(end..self.rows, -1.0, t, start..end);
+            }
+        }
+    }
+
     /// Solves with, or multiplies by, the diagonal block `step` of the lower triangle `t`.
     ///
     /// # Safety

@@ -137,9 +137,7 @@ fn apply<V: Vector>(
     if x.data.is_empty() {
         return;
     }
-    let start = t.data.as_ptr().cast_mut().cast::<V::Lane>();
-    let mut triangle =
-        Strided { start, down: t.row_stride as isize, across: t.col_stride as isize };
+    let mut triangle = t.strided();
     let mut sides = Strided::rows(x.data.as_mut_ptr().cast::<V::Lane>(), x.cols);
     if !t.triangle.is_lower() {
         // An upper triangle is a lower one read backwards.

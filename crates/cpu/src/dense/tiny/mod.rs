@@ -1,4 +1,5 @@
-//! Dense batches of very small matrices: LU, solves with one right side, and their gradients.
+//! Dense batches of very small matrices: LU, inverses, determinants, and solves with one right side
+//! and their gradients.
 //!
 //! A tile of these takes less time than [`worker`](super::worker) spends on finding its way, so here
 //! one loop does it all, with the size as a constant.
@@ -10,6 +11,7 @@ use std::ops::Range;
 use batchlin_core::{Operand, Pivoting, Source, Task};
 
 use self::registers::Factors;
+use super::determinant::with_sign;
 use super::lanes::{Lanes, index};
 use super::tile::Regime;
 use super::transpose::squares;
@@ -28,8 +30,8 @@ struct Buffers<T> {
     a: *const T,
     b: *const T,
     result: *mut T,
-    /// The factors, or the matrices' gradient.
-    matrices: *mut T,
+    /// The factors, the matrices' gradient, or the determinants' signs.
+    second: *mut T,
     /// Read with stored factors, and else written.
     pivots: *mut u32,
     info: *mut u32,
@@ -62,8 +64,10 @@ pub(super) unsafe fn run<V: Vector>(call: &Call, groups: Range<usize>) -> Range<
             }
         };
     }
-    let done = match job.source {
-        Source::Factors => sizes!(substitute: 2 3 4 5 6 7 8),
+    let done = match (job.source, job.task) {
+        (Source::Factors, _) => sizes!(substitute: 2 3 4 5 6 7 8),
+        (_, Task::Inverse) => sizes!(invert: 2 3 4 5 6),
+        (_, Task::Det { .. }) => sizes!(determinants: 2 3 4 5 6),
         _ => sizes!(factor: 2 3 4 5 6),
     };
     groups.start + done..groups.end
@@ -82,13 +86,22 @@ fn buffers<V: Vector>(call: &Call, items: Range<usize>, n: usize) -> Option<Buff
         a,
         b: null,
         result: null,
-        matrices: null,
+        second: null,
         pivots: null.cast(),
         info: null.cast(),
         x: null,
     };
     match (job.source, job.task) {
         (Source::Matrix(Pivoting::Partial), Task::Factor) => {}
+        (Source::Matrix(Pivoting::Partial), Task::Inverse) if !job.keep_factors => {
+            buffers.result = outputs.result?.native(first * n * n, count * n * n)?;
+        }
+        (Source::Matrix(Pivoting::Partial), Task::Det { log }) if !job.keep_factors => {
+            buffers.result = outputs.result?.native(first, count)?;
+            if log {
+                buffers.second = outputs.second?.native(first, count)?;
+            }
+        }
         _ if !is_vector(&job.b) => return None,
         (
             Source::Matrix(Pivoting::Partial) | Source::Factors,
@@ -96,11 +109,11 @@ fn buffers<V: Vector>(call: &Call, items: Range<usize>, n: usize) -> Option<Buff
         ) => {}
         (Source::Factors, Task::SolveGrad { transposed: false }) if is_vector(&job.x) => {
             buffers.x = inputs.x?.raw(first * n, count * n).native()?;
-            buffers.matrices = outputs.second?.native(first * n * n, count * n * n)?;
+            buffers.second = outputs.second?.native(first * n * n, count * n * n)?;
         }
         _ => return None,
     }
-    if job.task != Task::Factor {
+    if matches!(job.task, Task::Solve { .. } | Task::SolveGrad { .. }) {
         buffers.b = inputs.b?.raw(first * n, count * n).native()?;
         buffers.result = outputs.result?.native(first * n, count * n)?;
     }
@@ -110,7 +123,7 @@ fn buffers<V: Vector>(call: &Call, items: Range<usize>, n: usize) -> Option<Buff
         buffers.pivots = pivots[first * n..][..count * n].as_ptr().cast_mut();
     } else if job.keep_factors {
         let (Indices(pivots), Indices(info)) = (outputs.pivots?, outputs.info?);
-        buffers.matrices = outputs.packed?.native(first * n * n, count * n * n)?;
+        buffers.second = outputs.packed?.native(first * n * n, count * n * n)?;
         (buffers.pivots, buffers.info) = (pivots.at(first * n, count * n), info.at(first, count));
     }
     Some(buffers)
@@ -122,13 +135,13 @@ fn buffers<V: Vector>(call: &Call, items: Range<usize>, n: usize) -> Option<Buff
 /// The buffers hold that many tiles' worth of items, which no other thread accesses.
 #[inline(always)]
 unsafe fn factor<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: usize) -> usize {
-    let Buffers { a, b, result, matrices, pivots, info, .. } = buffers;
+    let Buffers { a, b, result, second, pivots, info, .. } = buffers;
     for item in (0..count).map(|tile| tile * V::LANES) {
         // SAFETY: the caller vouches for the items.
         unsafe {
             let factors = Factors::<V, N>::of(read_matrices(a, item));
-            if !matrices.is_null() {
-                write_matrices(&factors.packed, matrices, item);
+            if !second.is_null() {
+                write_matrices(&factors.packed, second, item);
                 for e in 0..N * V::LANES {
                     pivots
                         .add(item * N + e)
@@ -147,6 +160,53 @@ unsafe fn factor<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: us
     count
 }
 
+/// Inverts `count` tiles, and returns `count`.
+///
+/// # Safety
+/// As for [`factor`].
+#[inline(always)]
+unsafe fn invert<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: usize) -> usize {
+    for item in (0..count).map(|tile| tile * V::LANES) {
+        // SAFETY: the caller vouches for the items.
+        unsafe {
+            let factors = Factors::<V, N>::of(read_matrices(buffers.a, item));
+            write_matrices(&factors.inverse(), buffers.result, item);
+        }
+    }
+    count
+}
+
+/// Writes determinants, or their logarithms if there is a buffer for the signs. Returns how many
+/// tiles it has done: it stops at a determinant that is not a normal number.
+///
+/// # Safety
+/// As for [`factor`].
+#[inline(always)]
+unsafe fn determinants<V: Vector, const N: usize>(
+    buffers: Buffers<V::Lane>,
+    count: usize,
+) -> usize {
+    let (Buffers { a, result, second, .. }, log) = (buffers, !buffers.second.is_null());
+    for tile in 0..count {
+        let item = tile * V::LANES;
+        // SAFETY: the caller vouches for the items.
+        unsafe {
+            let plain = Factors::<V, N>::of(read_matrices(a, item)).plain_determinants();
+            if V::any(V::not(plain.eq(plain))) {
+                return tile;
+            }
+            for lane in 0..V::LANES {
+                let (value, sign) = with_sign(plain.lanes()[lane], log);
+                result.add(item + lane).write(value);
+                if log {
+                    second.add(item + lane).write(sign);
+                }
+            }
+        }
+    }
+    count
+}
+
 /// Solves with stored factors, or takes that solve's gradients. Returns how many tiles it has done:
 /// it stops at pivots that no factorization would give.
 ///
@@ -154,7 +214,7 @@ unsafe fn factor<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: us
 /// As for [`factor`].
 #[inline(always)]
 unsafe fn substitute<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count: usize) -> usize {
-    let Buffers { a, b, result, matrices, pivots, x, .. } = buffers;
+    let Buffers { a, b, result, second, pivots, x, .. } = buffers;
     for tile in 0..count {
         let (item, mut swaps, mut odd) = (tile * V::LANES, [V::zero(); N], V::zero().gt(V::zero()));
         // SAFETY: the caller vouches for the items.
@@ -175,7 +235,7 @@ unsafe fn substitute<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count
             } else {
                 let (of_b, of_a) = factors.gradients(read_vectors(b, item), read_vectors(x, item));
                 write_vectors(&of_b, result, item);
-                write_matrices(&of_a, matrices, item);
+                write_matrices(&of_a, second, item);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! The arithmetic of [`lanes`](crate::dense::lanes), in the same order, on arrays that stay in registers.
 
+use crate::dense::determinant::plain_product;
 use crate::dense::lanes::index;
 use crate::simd::Vector;
 
@@ -99,6 +100,29 @@ impl<V: Vector, const N: usize> Factors<V, N> {
             x[k] = x[k] / self.packed[k][k];
         });
         self.spoil(x)
+    }
+
+    #[inline(always)]
+    pub fn inverse(&self) -> [[V; N]; N] {
+        let mut inverse = [[V::zero(); N]; N];
+        each_step!(|j| {
+            let mut unit = [V::zero(); N];
+            unit[j] = V::of(1.0);
+            let column = self.solve(unit);
+            for i in 0..N {
+                inverse[i][j] = column[i];
+            }
+        });
+        inverse
+    }
+
+    /// NaN in the lanes that need more care.
+    #[inline(always)]
+    pub fn plain_determinants(&self) -> V {
+        plain_product((0..N).map(
+            #[inline(always)]
+            |k| (self.packed[k][k], self.pivots[k].eq(index(k))),
+        ))
     }
 
     /// The gradients of the right side and of the matrix, from `h`, that of the solution `x`.
