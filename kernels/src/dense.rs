@@ -53,6 +53,9 @@ pub static UPDATE: Kernel = large("dense_update", source!("dense/large/update.cu
 /// Solves, inverses, determinants and gradients from larger factors.
 pub static APPLY: Kernel = large("dense_apply", source!("dense/large/apply.cu"));
 
+/// One step of their substitutions, for a few matrices.
+pub static WAVE: Kernel = large("dense_wave", source!("dense/large/wave.cu"));
+
 /// Their condition numbers.
 pub static CONDITION: Kernel = large("dense_condition", source!("dense/large/condition.cu"));
 

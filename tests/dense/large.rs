@@ -2,8 +2,8 @@
 //! them are Candle's, in f64 on the CPU.
 
 use anyhow::{Result, ensure};
-use batchlin::Pivoting;
 use batchlin::candle::{LinalgExt, Lu};
+use batchlin::{Pivoting, Triangle};
 use candle_core::{D, DType, Device, Tensor};
 
 use crate::kit::*;
@@ -13,6 +13,7 @@ on_every_device!(
     long_panels_report_zero_pivots_and_break_ties,
     large_systems_are_solved,
     large_gradients_match_their_formulas,
+    a_large_system_has_the_same_bits_alone_as_in_a_batch,
 );
 
 /// Both sides of where a panel needs a cluster, a narrower width and global memory.
@@ -131,5 +132,32 @@ fn large_gradients_match_their_formulas(device: &Device) -> Result<()> {
         // The factors multiply back to the matrix, so its gradient passes through them unchanged.
         let (p, l, u) = a.lu()?.unpack()?;
         close((p.matmul(&l.matmul(&u)?)? * &weights)?, weights)
+    })
+}
+
+/// Alone, its substitutions are spread over more blocks or threads.
+fn a_large_system_has_the_same_bits_alone_as_in_a_batch(device: &Device) -> Result<()> {
+    // Enough strips for every multiprocessor of a GPU.
+    let count = if device.is_cpu() { 3 } else { 100 };
+    each_float([(384, 68), (331, 70)], |(n, sides), dtype| {
+        let rng = &mut generator(n);
+        let a = steady_batch(rng, &[1, n, n], dtype, device)?;
+        let b = uniform(rng, &[1, n, sides], dtype, device)?;
+        let results = |count: usize| -> Result<Vec<Tensor>> {
+            let (a, b) = (variable(&a.repeat((count, 1, 1))?)?, b.repeat((count, 1, 1))?);
+            let (lu, x) = (a.lu()?, a.solve(&b)?);
+            Ok(vec![
+                lu.inv()?,
+                lu.solve_transposed(&b)?,
+                lu.packed().solve_triangular(&b, Triangle::Upper)?,
+                gradient(&lu.slogdet()?.1, &a)?,
+                gradient(&(&x * &b)?, &a)?,
+                x,
+            ])
+        };
+        for (at, (alone, among)) in results(1)?.iter().zip(results(count)?).enumerate() {
+            ensure!(bits(alone)? == bits(&among.get(count - 1)?)?, "result {at} differs");
+        }
+        Ok(())
     })
 }

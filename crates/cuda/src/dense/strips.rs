@@ -1,13 +1,21 @@
 //! The launches that apply factors too large for shared memory, a strip of right sides a block.
 
-use batchlin_core::{Job, Result, Task};
+use batchlin_core::{Job, Result, Source, Task};
 use batchlin_kernels::Kernel;
-use batchlin_kernels::dense::{APPLY, CONDITION};
+use batchlin_kernels::dense::{APPLY, CONDITION, WAVE};
 
 use super::arguments::Access;
 use super::launch::{Launch, Queue, pack, specialised};
 use super::tuning::*;
 use crate::runtime::{Grid, Limits};
+
+/// Mirrors `Portion` in `large/apply.cu`.
+#[derive(Clone, Copy)]
+enum Portion {
+    Whole,
+    Before,
+    After,
+}
 
 pub(super) struct Strips<'a> {
     pub job: &'a Job,
@@ -32,26 +40,58 @@ impl Strips<'_> {
     }
 
     pub fn queue(&self, access: Access, queue: Queue) -> Result<()> {
-        let (job, n, sides) = (self.job, self.job.steps(), self.job.sides());
-        let mut pass =
-            |kernel, pass, cols, blocks| queue(self.launch(kernel, pass, cols, blocks, access));
+        let (job, tiles) = (self.job, self.job.steps().div_ceil(TILE));
+        let apply = |pass, blocks| self.apply(Portion::Whole, pass, TILE, blocks, access);
         match job.task {
-            Task::Factor | Task::Info | Task::Det { .. } => pass(&APPLY, 0, TILE, 1),
-            Task::Rcond => {
-                pass(&CONDITION, 0, TILE, self.workers())?;
-                pass(&CONDITION, 1, TILE, self.workers())?;
-                pass(&CONDITION, 2, TILE, 1)
-            }
-            Task::Inverse | Task::DetGrad { .. } => pass(&APPLY, 0, TILE, n.div_ceil(TILE)),
+            Task::Factor | Task::Info | Task::Det { .. } => queue(apply(0, 1)),
+            Task::Rcond => [self.workers(), self.workers(), 1]
+                .into_iter()
+                .enumerate()
+                .try_for_each(|(pass, blocks)| {
+                    let launch = self.launch(&CONDITION, pass, TILE, blocks, access);
+                    queue(Launch { extra: [self.workers(), 0, 0, 0], ..launch })
+                }),
             Task::InverseGrad | Task::FactorGrad => {
-                (0..2).try_for_each(|side| pass(&APPLY, side, TILE, n.div_ceil(TILE)))
+                (0..2).try_for_each(|side| queue(apply(side, tiles)))
             }
+            Task::Inverse | Task::DetGrad { .. } => self.solve(TILE, access, queue),
             Task::Solve { .. } | Task::SolveGrad { .. } => {
-                let cols = if sides <= SINGLE_SIDES { 1 } else { TILE };
-                pass(&APPLY, 0, cols, sides.div_ceil(cols))?;
-                pass(&APPLY, 1, TILE, if job.x.is_some() { n.div_ceil(TILE).pow(2) } else { 0 })
+                self.solve(if job.sides() <= SINGLE_SIDES { 1 } else { TILE }, access, queue)?;
+                queue(apply(1, if job.x.is_some() { tiles.pow(2) } else { 0 }))
             }
         }
+    }
+
+    /// Solves for strips of `cols` right sides: a block a strip, or else a launch a tile of rows.
+    fn solve(&self, cols: usize, access: Access, queue: Queue) -> Result<()> {
+        let (job, strips) = (self.job, self.job.sides().div_ceil(cols));
+        let apply = |portion| self.apply(portion, 0, cols, strips, access);
+        let few = job.count().saturating_mul(strips) < WAVE_STRIPS * self.limits.multiprocessors;
+        if cols == 1 || job.steps() < WAVE_ROWS || !few {
+            return queue(apply(Portion::Whole));
+        }
+        queue(apply(Portion::Before))?;
+        let tiles = job.steps().div_ceil(TILE);
+        for triangle in 0..if matches!(job.source, Source::Triangle(_)) { 1 } else { 2 } {
+            for step in 0..tiles {
+                let blocks = strips * if step == 0 { 1 } else { tiles - step };
+                let launch = self.launch(&WAVE, triangle, TILE, blocks, access);
+                queue(Launch { extra: [step, 0, 0, 0], ..launch })?;
+            }
+        }
+        queue(apply(Portion::After))
+    }
+
+    fn apply(
+        &self,
+        portion: Portion,
+        pass: usize,
+        cols: usize,
+        blocks_each: usize,
+        access: Access,
+    ) -> Launch {
+        let Launch { variant, grid, .. } = self.launch(&APPLY, pass, cols, blocks_each, access);
+        Launch::new(variant.with("PORTION_CODE", portion as u8), grid)
     }
 
     fn launch(
@@ -76,6 +116,6 @@ impl Strips<'_> {
             .with("THREADS", threads)
             .with("BLOCKS", resident);
         let grid = Grid { blocks: job.count().saturating_mul(blocks_each), threads, shared: 0 };
-        Launch { variant, grid, extra: [self.workers(), 0, 0, 0] }
+        Launch::new(variant, grid)
     }
 }

@@ -76,6 +76,10 @@ pub const TILE_THREADS: usize = 128;
 pub const FLAT_PACKS: usize = 8;
 /// The tiles that a multiprocessor should hold, which limits their registers.
 pub const TILE_BLOCKS: [usize; 2] = [4, 3];
+/// Substitution goes in waves of tiles if there are fewer strips than this for each multiprocessor,
+/// and at least this many rows.
+pub const WAVE_STRIPS: usize = 1;
+pub const WAVE_ROWS: usize = 192;
 /// Up to this many right sides are solved one a block, by dot products.
 pub const SINGLE_SIDES: usize = 4;
 /// The threads of such a block, by the matrix's size.

@@ -5,6 +5,29 @@
 // owns a strip of rows, or a tile of an outer product. The rules are derived in batchlin-core.
 #include "dense/large/factored.cuh"
 
+// Where wave.cu does the substitutions, this kernel runs once BEFORE them and once AFTER.
+enum Portion { WHOLE, BEFORE, AFTER };
+constexpr Portion PORTION = Portion(PORTION_CODE);
+
+// What this launch does of a strip's work.
+template <class Strip>
+struct Share {
+  Strip strip;
+
+  template <class Value>
+  DEVICE void start(Value value) const {
+    if constexpr (PORTION != AFTER) fill<STRIP>(strip.x, value);
+  }
+  template <bool UNDO>
+  DEVICE void swap(Pivots pivots) const {
+    if constexpr (PORTION != (UNDO ? BEFORE : AFTER)) strip.template swap<UNDO>(pivots);
+  }
+  template <class P>
+  DEVICE void solve() const {
+    if constexpr (PORTION == WHOLE) strip.template solve<P>();
+  }
+};
+
 // Whether the item's incoming gradient is all zero, which makes its result zero. The first round
 // nearly always tells.
 DEVICE bool is_silent(const Arguments& job, u64 item, int n) {
@@ -77,33 +100,33 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
   const int n = f.n, cols = min(u64(STRIP), job.sides - first);
   const auto x = output<X_PACK>(out, job.sides, item, n, first, cols);
   const auto b = input<1>(job.b, item, n, first, cols);
-  const auto columns = strip<STRIP>(f.a, x);
+  const Share<decltype(strip<STRIP>(f.a, x))> columns{{f.a, x}};
   const auto identity = [&](int i, int j) { return T(i == first + j); };
   const auto given = [&](int i, int j) { return T(b(i, j)); };
   T gain = f.health.regular() ? T(1) : not_a_number<T>();
 
   if constexpr (TASK == SOLVE) {
-    fill<STRIP>(x, given);
+    columns.start(given);
     solve_with_swaps<TRANSPOSED>(columns, f.pivots);
   } else if constexpr (TASK == INVERSE) {
-    fill<STRIP>(x, identity);
+    columns.start(identity);
     solve_with_swaps<false>(columns, f.pivots);
   } else if constexpr (TASK == DET_GRAD) {
     const T grad = T(job.b.data[job.b.batch.offset(item)]);
     const Product product = f.determinant();
     const Weight weight(grad, product, f.health, job.breakdown);
-    if (weight.careful) {
+    if (weight.careful && PORTION != BEFORE) {
       const int j = first + threadIdx.x;
       if (threadIdx.x >= cols) return;
       return cofactor_row(f.entries(), f.pivots, n, j, product * Product::of(grad),
                           [&](int i) -> T& { return out[(u64(item) * n + j) * n + i]; });
     }
     gain = weight.gain;
-    fill<STRIP>(x, identity);
+    columns.start(identity);
     solve_with_swaps<true>(columns, f.pivots);
   } else if constexpr (TASK == SOLVE_GRAD) {
     if (is_silent(job, item, n)) gain = 0;
-    fill<STRIP>(x, given);
+    columns.start(given);
     solve_with_swaps<!TRANSPOSED>(columns, f.pivots);
   } else if constexpr (PASS == 1) {
     if (is_silent(job, item, n)) gain = 0;
@@ -112,14 +135,14 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
     TASK == INVERSE_GRAD ? solve_with_swaps<false>(rows, f.pivots) : rows.template solve<U>();
     return scale(rows.x, gain);
   } else if constexpr (TASK == INVERSE_GRAD) {
-    fill<STRIP>(x, [&](int i, int j) { return -given(i, j); });
+    columns.start([&](int i, int j) { return -given(i, j); });
     return solve_with_swaps<true>(columns, f.pivots);
   } else {
     triangle_products(f.a.transposed(), input<1>(job.b, item, n, 0, n), first, x.by_entries());
     columns.template solve<LTransposed>();
     return columns.template swap<true>(f.pivots);
   }
-  scale(x, gain);
+  if constexpr (PORTION != BEFORE) scale(x, gain);
 }
 
 template <class Job>

@@ -17,6 +17,12 @@ struct Pivots {
   }
 };
 
+// The first of the HEIGHT rows that substitution takes after `done` such runs of the n.
+template <class P, int HEIGHT>
+DEVICE int nth_top(int done, int n) {
+  return (P::LOWER ? done : (n - 1) / HEIGHT - done) * HEIGHT;
+}
+
 template <int COLS, class Factors, class Sides>
 struct Strip {
   static_assert(COLS == 1 || (COLS == TILE && THREADS == TILE_THREADS));
@@ -74,7 +80,7 @@ struct Strip {
     const int n = t.rows, blocks = (n + HEIGHT - 1) / HEIGHT;
 #pragma unroll 1
     for (int block = 0; block < blocks; block++) {
-      const int top = (P::LOWER ? block : blocks - 1 - block) * HEIGHT;
+      const int top = nth_top<P, HEIGHT>(block, n);
       const int first = P::LOWER ? 0 : min(top + HEIGHT, n), known = P::LOWER ? top : n - first;
       const auto beside = t.part(top, first, HEIGHT, known);
       const auto diagonal = t.part(top, top, HEIGHT, HEIGHT);
@@ -84,7 +90,7 @@ struct Strip {
       } else {
         Tile<4, Sides::W> tile;
         tile.load(own);
-        tile.subtract(beside, solved);
+        tile.template subtract<!P::LOWER>(beside, solved);
         tile.template solve<P>(diagonal, x.cols);
         tile.store(own);
       }

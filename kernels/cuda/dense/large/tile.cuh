@@ -113,21 +113,25 @@ struct Tile {
     });
   }
 
-  // Subtracts the product of the entries that `in_left(row, k)` and `in_right(k, col)` keep.
-  template <class Left, class Right, class InLeft = Everywhere, class InRight = Everywhere>
+  // Subtracts the product of the entries that `in_left(row, k)` and `in_right(k, col)` keep. Going
+  // BACKWARD, it takes the last round of terms first, as back substitution comes to know them.
+  template <bool BACKWARD = false, class Left, class Right, class InLeft = Everywhere,
+            class InRight = Everywhere>
   DEVICE void subtract(Left left, Right right, InLeft in_left = {}, InRight in_right = {}) {
     const int terms = left.cols;
+    const auto first = [&](int k) { return BACKWARD ? (terms - 1) / DEPTH * DEPTH - k : k; };
     // Each round fetches the next one's operands; the first does nothing else.
 #pragma unroll 1
     for (int k = -DEPTH, side = 0; k < terms; k += DEPTH, side ^= 1) {
-      if (const int next = k + DEPTH; next < terms) {
+      if (k + DEPTH < terms) {
+        const int next = first(k + DEPTH);
         auto& [a, b] = operands().rounds[side ^ 1];
         a.load(left.part(0, next, TILE, DEPTH), [&](int i, int j) { return in_left(i, next + j); });
         b.load(right.part(next, 0, DEPTH, TILE),
                [&](int i, int j) { return in_right(next + i, j); });
       }
       if (k >= 0 && first_col() < right.cols) {
-        const int count = min(DEPTH, terms - k);
+        const int count = min(DEPTH, terms - first(k));
         left.rows <= DOWN ? subtract_round<1>(side, count) : subtract_round<HEIGHT>(side, count);
       }
       finish_copies();

@@ -104,6 +104,14 @@ fn nvrtc_compiles_every_dense_regime() {
         let shapes = GROUPS.iter().map(|&(n, ..)| [n, n, 0]).chain(oblong);
         jobs.extend(shapes.map(|shape| job(PIVOTED, Task::Factor, element, shape)));
     }
+    for (source, task) in [
+        (Source::Factors, Task::Inverse),
+        (Source::Triangle(Triangle::Upper), Task::Solve { transposed: true }),
+    ] {
+        let mut alone = job(source, task, Element::F64, [600, 600, 70]);
+        alone.a.layout = Matrices::dense(1, 600, 600);
+        jobs.push(alone);
+    }
     std::thread::scope(|scope| {
         for limits in Limits::TESTED {
             let jobs = &jobs;
