@@ -15,6 +15,7 @@ on_every_device!(
     every_family_is_solved_stably,
     periodic_and_complex_families_are_solved_stably,
     a_long_system_that_needs_pivoting_is_solved_stably,
+    a_few_hard_systems_among_many_easy_ones_are_solved_stably,
     bad_systems_leave_their_neighbours_alone,
 );
 
@@ -75,6 +76,18 @@ fn a_long_system_that_needs_pivoting_is_solved_stably(device: &Device) -> Result
     for method in STABLE {
         let setup = Setup { dtype: DType::F32, method, ..Setup::PLAIN };
         assert_stable(setup, &[Family::TinyDiagonal, Family::ZeroDiagonal], 1 << 20, device)?;
+    }
+    Ok(())
+}
+
+/// On a GPU most cubes then have nothing to repeat with pivoting, and the others have one system.
+fn a_few_hard_systems_among_many_easy_ones_are_solved_stably(device: &Device) -> Result<()> {
+    let mut families = [Family::RowDominant; 300];
+    (families[131], families[299]) = (Family::ZeroDiagonal, Family::TinyDiagonal);
+    for setup in (Setup { dtype: DType::F32, ..Setup::PLAIN }).both_layouts() {
+        for m in [6, 18, 256, 514] {
+            assert_stable(setup, &families, m, device)?;
+        }
     }
     Ok(())
 }

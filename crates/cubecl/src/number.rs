@@ -56,6 +56,12 @@ pub(crate) fn is_finite<F: Float>(x: F) -> bool {
     exponent::<F>(x) <= bias::<F>()
 }
 
+/// Whether `x` and its reciprocal are both normal numbers.
+#[cube]
+pub(crate) fn is_moderate<F: Float>(x: F) -> bool {
+    exponent::<F>(x).abs() < bias::<F>() - 4
+}
+
 /// Whether `x` is zero, and certainly not NaN.
 #[cube]
 pub(crate) fn is_zero<F: Float>(x: F) -> bool {

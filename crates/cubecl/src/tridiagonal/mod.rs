@@ -3,7 +3,9 @@
 mod determinant;
 mod entry;
 mod lines;
+mod passes;
 mod product;
+mod quick;
 mod segment;
 mod solve;
 mod tree;

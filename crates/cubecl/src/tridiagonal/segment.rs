@@ -15,6 +15,8 @@ pub(super) const EQUATION: usize = 5;
 /// The faults of a system. The larger prevails.
 pub(super) const NOT_FINITE: u32 = 1;
 pub(super) const SINGULAR: u32 = 2;
+/// The fault of an elimination without pivoting that needed it.
+pub(super) const UNSAFE: u32 = 3;
 
 /// The shape of an array of equations, each of which ends with its right side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -8,6 +8,7 @@ use batchlin_core::tridiagonal::Method;
 use cubecl::prelude::*;
 
 use super::entry::{im, less, re, splat, zero};
+use super::quick;
 use super::segment::{EQUATION, Equations, NOT_FINITE, SINGULAR, eliminate, unknown};
 use crate::number::{Specials, is_finite};
 
@@ -26,14 +27,29 @@ pub(super) enum Stage {
     Substitute,
 }
 
+/// Which systems a launch solves, and how. The *verdict* on each tile of each system, nonzero if
+/// the attempt has failed, goes from the attempt to the retry through the `info` buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Pass {
+    /// All, by the plan's method.
+    Only,
+    /// All, without pivoting.
+    Attempt,
+    /// Those where the attempt has failed, by the plan's method.
+    Retry,
+}
+
 /// What is compiled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Plan {
     pub stage: Stage,
+    pub pass: Pass,
     pub method: Method,
     pub units: usize,
     /// The rows of a leaf at the lowest level.
     pub chunk: usize,
+    /// Whether some leaves may have another number.
+    pub ragged: bool,
     pub info: bool,
 }
 
@@ -62,27 +78,36 @@ pub(super) struct Leaf {
     pub slot: usize,
 }
 
+/// A cube's share of a level.
+#[derive(CubeType)]
+pub(super) struct Site {
+    /// Whether it exists. If not, `tile` is one that does.
+    pub live: bool,
+    tile: usize,
+    /// The first of its systems.
+    first: usize,
+}
+
 #[cube]
 impl Level {
-    fn tile(&self) -> usize {
-        CUBE_POS / self.groups
+    pub fn site(&self, number: usize) -> Site {
+        let tile = number / self.groups;
+        let first = (number - tile * self.groups) << self.across;
+        Site { live: tile < self.tiles, tile: min(tile, self.tiles - 1), first }
     }
 
-    pub fn is_spare_cube(&self) -> bool {
-        self.tile() >= self.tiles
+    /// The number of a system's tile at this site, among the tiles of all systems.
+    pub fn place(&self, site: &Site, system: usize) -> usize {
+        site.tile * self.count + system
     }
 
-    fn system(&self, within: usize) -> usize {
-        ((CUBE_POS % self.groups) << self.across) + within
-    }
-
-    pub fn leaf(&self) -> Leaf {
+    pub fn leaf(&self, site: &Site) -> Leaf {
         let (unit, interleaved) = (UNIT_POS_X as usize, self.interleaved != 0);
         let within = select(interleaved, unit & ((1 << self.across) - 1), unit >> self.along);
         let place = select(interleaved, unit >> self.across, unit & ((1 << self.along) - 1));
-        let (system, index) = (self.system(within), (self.tile() << self.along) + place);
+        let (system, index) = (site.first + within, (site.tile << self.along) + place);
         Leaf {
-            live: system < self.count && index < self.leaves,
+            live: site.live && system < self.count && index < self.leaves,
             system: min(system, self.count - 1),
             index: min(index, self.leaves - 1),
             slot: (place << self.across) + within,
@@ -98,43 +123,37 @@ pub(super) fn climb<F: Float, N: Size>(
     above: &mut [Vector<F, N>],
     info: &mut [u32],
     level: &Level,
+    site: &Site,
     specials: &Specials,
     #[comptime] plan: Plan,
 ) {
     let unit = UNIT_POS_X as usize;
     let (within, pair) = (unit & ((1 << level.across) - 1), unit >> level.across);
-    let present = min(1 << level.along, level.leaves - (level.tile() << level.along));
+    let present = min(1 << level.along, level.leaves - (site.tile << level.along));
     for height in 0..level.along {
         sync_cube();
         let (left, right) = ((2 * pair) << height, (2 * pair + 1) << height);
         if right < present {
-            merge::<F, N>(
-                slots,
-                (left << level.across) + within,
-                (right << level.across) + within,
-                plan,
-            );
+            let (left, right) = ((left << level.across) + within, (right << level.across) + within);
+            let fault =
+                max(fault_of::<F, N>(&*slots, left, plan), fault_of::<F, N>(&*slots, right, plan));
+            if comptime![plan.pass == Pass::Attempt] {
+                quick::merge::<F, N>(slots, left, right, fault, plan);
+            } else {
+                merge::<F, N>(slots, left, right, fault, plan);
+            }
         }
     }
     sync_cube();
-    let system = level.system(within);
+    let system = site.first + within;
     if pair == 0 && system < level.count {
-        let (own, each) = (level.tile() * level.count + system, level.tiles * level.count);
-        if comptime![plan.stage == Stage::Whole] {
-            let fault = close::<F, N>(slots, within, specials, plan);
-            if plan.info {
-                info[system] = u32::cast_from(fault == SINGULAR);
-            }
-        } else if comptime![plan.stage == Stage::Reduce] {
-            #[unroll]
-            for number in 0..SLOT {
-                above[number * each + own] = slots[number * plan.units + within];
-            }
-        } else {
-            #[unroll]
-            for number in 0..4usize {
-                slots[number * plan.units + within] = above[number * each + own];
-            }
+        let (own, each) = (level.place(site, system), level.tiles * level.count);
+        let mut pending = true;
+        if comptime![plan.pass == Pass::Retry] {
+            pending = info[own] != 0;
+        }
+        if pending {
+            summit::<F, N>(slots, within, above, info, own, each, specials, plan);
         }
     }
     if comptime![plan.stage != Stage::Reduce] {
@@ -143,15 +162,51 @@ pub(super) fn climb<F: Float, N: Size>(
             let height = level.along - 1 - done;
             let (left, right) = ((2 * pair) << height, (2 * pair + 1) << height);
             if right < present {
-                split::<F, N>(
-                    slots,
-                    (left << level.across) + within,
-                    (right << level.across) + within,
-                    plan,
-                );
+                let (left, right) =
+                    ((left << level.across) + within, (right << level.across) + within);
+                if comptime![plan.pass == Pass::Attempt] {
+                    quick::split::<F, N>(slots, left, right, plan);
+                } else {
+                    split::<F, N>(slots, left, right, plan);
+                }
             }
         }
         sync_cube();
+    }
+}
+
+/// Does the stage's work on a tile's segment. The tile is number `own` of `each`.
+#[cube]
+fn summit<F: Float, N: Size>(
+    slots: &mut Shared<[Vector<F, N>]>,
+    slot: usize,
+    above: &mut [Vector<F, N>],
+    info: &mut [u32],
+    own: usize,
+    each: usize,
+    specials: &Specials,
+    #[comptime] plan: Plan,
+) {
+    if comptime![plan.stage == Stage::Whole] {
+        let fault = close::<F, N>(slots, slot, specials, plan);
+        if comptime![plan.pass == Pass::Attempt] {
+            info[own] = fault;
+        } else if plan.info {
+            info[own] = u32::cast_from(fault == SINGULAR);
+        }
+    } else if comptime![plan.stage == Stage::Reduce] {
+        #[unroll]
+        for number in 0..SLOT {
+            above[number * each + own] = slots[number * plan.units + slot];
+        }
+        if comptime![plan.pass == Pass::Attempt] {
+            info[own] = fault_of::<F, N>(&*slots, slot, plan);
+        }
+    } else {
+        #[unroll]
+        for number in 0..4usize {
+            slots[number * plan.units + slot] = above[number * each + own];
+        }
     }
 }
 
@@ -170,6 +225,7 @@ fn merge<F: Float, N: Size>(
     slots: &mut Shared<[Vector<F, N>]>,
     left: usize,
     right: usize,
+    known_fault: u32,
     #[comptime] plan: Plan,
 ) {
     // Those two come first, and so do the equations that have them on their diagonal.
@@ -195,8 +251,7 @@ fn merge<F: Float, N: Size>(
                 slots[(half * EQUATION + at) * plan.units + slot];
         }
     }
-    let mut fault =
-        max(fault_of::<F, N>(&*slots, left, plan), fault_of::<F, N>(&*slots, right, plan));
+    let mut fault = known_fault;
     #[unroll]
     for step in 0..2usize {
         fault = max(fault, eliminate::<F, N>(&mut work, step, shape));
