@@ -13,11 +13,13 @@ use crate::reference::{LIMIT, Matrix};
 on_every_device!(
     factors_are_backward_stable,
     solutions_are_backward_stable,
-    ties_go_to_the_first_row
+    ties_go_to_the_first_row,
+    the_last_bit_decides_a_pivot,
 );
 
-const SQUARE: [usize; 12] = [1, 2, 4, 7, 8, 12, 16, 23, 32, 48, 64, 131];
-const RECTANGULAR: [(usize, usize); 6] = [(8, 3), (2, 7), (30, 9), (5, 42), (150, 20), (33, 70)];
+const SQUARE: [usize; 13] = [1, 2, 4, 7, 8, 12, 16, 23, 32, 48, 64, 128, 131];
+const RECTANGULAR: [(usize, usize); 7] =
+    [(8, 3), (2, 7), (30, 9), (5, 42), (150, 20), (33, 70), (20, 140)];
 
 fn factors_are_backward_stable(device: &Device) -> Result<()> {
     for precision in precisions(device) {
@@ -79,6 +81,18 @@ fn ties_go_to_the_first_row(device: &Device) -> Result<()> {
         });
         let lu = stack(std::slice::from_ref(&a), DType::F32, device).lu();
         assert_eq!(integers(&lu.pivots()), a.lu(true).1, "n {n}");
+    }
+    Ok(())
+}
+
+fn the_last_bit_decides_a_pivot(device: &Device) -> Result<()> {
+    for precision in precisions(device) {
+        for n in [4, 16, 32] {
+            let larger = 1.0 + 2.0 * unit_roundoff(precision);
+            let item = |row| Matrix::from_fn(n, n, |i, _| if i == row { -larger } else { 1.0 });
+            let lu = stack(&(0..n).map(item).collect::<Vec<_>>(), precision, device).lu();
+            assert!(integers(&lu.pivots()).into_iter().step_by(n).eq(0..n as u32), "n {n}");
+        }
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 
+use super::regime::Team;
 use crate::number::{high_bits, is_double, low_bits};
 
 /// The bids that a unit reads in one round through shared memory.
@@ -14,6 +15,56 @@ fn rounds(group: usize, radix: usize) -> usize {
 /// The words of shared memory that [`Bid::agree`] needs.
 pub(super) fn board_len(units: usize, group: usize, shuffles: bool) -> usize {
     if shuffles { 1 } else { (3 * units * rounds(group, FAN)).max(1) }
+}
+
+/// The tag of the best bid among the waiting rows of a team's group. See [`Bid::agree`].
+///
+/// Where the group can shuffle, it first compares one word a row: the leading bits of the magnitude,
+/// and then the tag. Only if those bits leave a tie in some group of the plane does it compare all.
+#[cube]
+pub(super) fn winner<F: Float>(
+    entries: &Array<F>,
+    tags: &Array<u32>,
+    waiting: &Array<bool>,
+    board: &mut Shared<[u32]>,
+    #[comptime] team: Team,
+) -> u32 {
+    let owned = comptime![team.rows.div_ceil(team.group)];
+    let mut tag = 0u32;
+    let mut undecided = true.runtime();
+    if team.shuffles {
+        let mask = comptime![(1u32 << (2 * team.origin_bits())) - 1];
+        let mut words = Array::<u32>::new(owned);
+        let mut best = 0u32;
+        #[unroll]
+        for r in 0..owned {
+            let magnitude = u32::reinterpret(high_bits::<F>(entries[r])) << 1;
+            words[r] = select(waiting[r], (magnitude | mask) ^ tags[r], 0);
+            best = max(best, words[r]);
+        }
+        #[unroll]
+        for round in 0..comptime![rounds(team.group, 2)] {
+            best = max(best, plane_shuffle_xor(best, comptime![1u32 << round]));
+        }
+        let mut tied = false;
+        #[unroll]
+        for r in 0..owned {
+            let (rival, level) = (words[r] != best, (words[r] ^ best) <= mask);
+            tied = tied || (rival && level);
+        }
+        tag = (best & mask) ^ mask;
+        undecided = plane_any(tied);
+    }
+    if undecided {
+        let mut bid = Bid::none();
+        #[unroll]
+        for r in 0..owned {
+            bid.offer::<F>(entries[r], tags[r], waiting[r]);
+        }
+        bid.agree::<F>(board, team.units, team.group, team.shuffles);
+        tag = bid.tag;
+    }
+    tag
 }
 
 /// A row's claim to be the pivot row. The largest magnitude wins, and among equals the lowest tag.
@@ -40,9 +91,9 @@ impl Bid {
     fn take<F: Float>(&mut self, high: i32, low: u32, tag: u32) {
         let mut wins = tag < self.tag;
         if is_double::<F>() {
-            wins = select(low == self.low, wins, low > self.low);
+            wins = low > self.low || (low == self.low && wins);
         }
-        wins = select(high == self.high, wins, high > self.high);
+        wins = high > self.high || (high == self.high && wins);
         self.high = select(wins, high, self.high);
         self.low = select(wins, low, self.low);
         self.tag = select(wins, tag, self.tag);

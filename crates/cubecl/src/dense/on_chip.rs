@@ -7,9 +7,9 @@ use batchlin_core::Matrices;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-use super::bid::{Bid, board_len};
+use super::bid::{board_len, winner};
 use super::regime::{PACK, Team};
-use super::tile::{ORIGIN, ORIGIN_BITS, entry, load, store};
+use super::tile::{entry, load, store};
 use crate::launch::Launcher;
 use crate::layout::{Strided, strided};
 use crate::number::{Divisor, is_zero};
@@ -121,7 +121,7 @@ fn alone<F: Float>(
                 }
             }
         }
-        records[slot * comptime![team.records()] + k] = pivot << ORIGIN_BITS;
+        records[slot * comptime![team.records()] + k] = pivot << comptime![team.origin_bits()];
         info = noted::<F>(info, a[k * n + k], k);
         let divisor = Divisor::<F>::new(a[k * n + k]);
         #[unroll]
@@ -155,7 +155,7 @@ fn together<F: Float>(
     #[comptime] team: Team,
 ) -> u32 {
     let (n, steps, group) = (comptime![team.cols], comptime![team.steps()], comptime![team.group]);
-    let owned = comptime![team.rows.div_ceil(group)];
+    let (owned, bits) = (comptime![team.rows.div_ceil(group)], comptime![team.origin_bits()]);
     let mut lines = Shared::<[Pack<F>]>::new_slice(comptime![team.slots() * team.lines()]);
     let mut board =
         Shared::<[u32]>::new_slice(comptime![board_len(team.units, group, team.shuffles)]);
@@ -180,18 +180,19 @@ fn together<F: Float>(
         let start = comptime![phase * team.phase];
         let (width, packs) = (comptime![n - start], comptime![(n - start).div_ceil(PACK)]);
         for k in start..comptime![steps.min(start + team.phase)] {
-            let mut tag = ((k as u32) << ORIGIN_BITS) | k as u32;
+            let mut tag = ((k as u32) << bits) | k as u32;
             if team.pivoting {
-                let mut bid = Bid::none();
+                let (mut entries, mut tags) = (Array::<F>::new(owned), Array::<u32>::new(owned));
+                let mut waiting = Array::<bool>::new(owned);
                 #[unroll]
                 for r in 0..owned {
-                    let own = ((places[r] as u32) << ORIGIN_BITS) | (lane + r * group) as u32;
-                    bid.offer::<F>(held[r * n].read(), own, places[r] >= k as i32);
+                    entries[r] = held[r * n].read();
+                    tags[r] = ((places[r] as u32) << bits) | (lane + r * group) as u32;
+                    waiting[r] = places[r] >= k as i32;
                 }
-                bid.agree::<F>(&mut board, team.units, group, team.shuffles);
-                tag = bid.tag;
+                tag = winner::<F>(&entries, &tags, &waiting, &mut board, team);
             }
-            let (source, from) = ((tag & ORIGIN) as usize, (tag >> ORIGIN_BITS) as i32);
+            let (source, from) = ((tag & comptime![team.origin()]) as usize, (tag >> bits) as i32);
             let line = slot * comptime![team.lines()] + k % 2 * comptime![team.lines() / 2];
             #[unroll]
             for r in 0..owned {

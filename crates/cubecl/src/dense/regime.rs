@@ -6,12 +6,20 @@ use cubecl::server::Handle;
 use super::bid;
 use crate::launch::Launcher;
 
-/// The units that factor one matrix, as `(up to this many rows and columns, F32, F64)`. Fewer units
-/// share each pivot search and broadcast among more rows, but need more registers.
-const GROUPS: [(usize, usize, usize); 7] =
-    [(8, 1, 1), (12, 4, 4), (16, 4, 8), (24, 8, 8), (32, 8, 16), (48, 16, 32), (64, 32, 64)];
-/// The columns that one loop body eliminates. Longer loops waste arithmetic, but mean less code.
-const PHASE: usize = 8;
+/// `(up to this many rows and columns, the units of a matrix in F32, those in F64, phase)`.
+///
+/// Fewer units share each pivot search and broadcast among more rows, but need more registers. A
+/// phase is the columns that one loop body eliminates: longer ones waste arithmetic, but mean less code.
+const TEAMS: [(usize, usize, usize, usize); 8] = [
+    (8, 1, 1, 4),
+    (12, 4, 4, 4),
+    (16, 4, 8, 4),
+    (24, 8, 8, 4),
+    (32, 8, 16, 8),
+    (48, 16, 32, 8),
+    (64, 32, 64, 8),
+    (128, 128, 128, 8),
+];
 /// The entries of a vector in which a pivot row goes round.
 pub(super) const PACK: usize = 4;
 
@@ -58,6 +66,16 @@ impl Team {
             .unwrap_or(entries)
     }
 
+    /// A record of a row of the factors is its pivot, above this many bits for the row it came from.
+    pub fn origin_bits(self) -> u32 {
+        self.rows.next_power_of_two().ilog2()
+    }
+
+    /// The mask of those bits.
+    pub fn origin(self) -> u32 {
+        (1 << self.origin_bits()) - 1
+    }
+
     /// The distance between the records of matrices.
     pub fn records(self) -> usize {
         self.rows | 1
@@ -84,7 +102,7 @@ pub(super) fn team(
     pivoting: bool,
 ) -> Option<Team> {
     let (Matrices { rows, cols, .. }, hardware) = (layout.clone(), launcher.hardware());
-    let &(_, single, double) = GROUPS.iter().find(|&&(size, ..)| rows.max(cols) <= size)?;
+    let &(_, single, double, phase) = TEAMS.iter().find(|&&(size, ..)| rows.max(cols) <= size)?;
     let group = if launcher.bytes == 4 { single } else { double };
     let widest = 16 / launcher.bytes;
     let offset = a.offset_start.unwrap_or(0) as usize / launcher.bytes;
@@ -97,17 +115,7 @@ pub(super) fn team(
     let plane = (hardware.plane_size_max as usize).clamp(32, 64).next_power_of_two();
     let most = if group == 1 { 2 * plane } else { plane.max(group) };
     std::iter::successors(Some(most), |&units| (units > group.max(16)).then_some(units / 2))
-        .map(|units| Team {
-            rows,
-            cols,
-            pivoting,
-            units,
-            group,
-            shuffles,
-            phase: PHASE,
-            width,
-            dense,
-        })
+        .map(|units| Team { rows, cols, pivoting, units, group, shuffles, phase, width, dense })
         .find(|team| team.shared_bytes(launcher.bytes) <= hardware.max_shared_memory_size)
         .filter(|team| team.steps() > 0)
 }

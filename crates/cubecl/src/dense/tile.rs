@@ -7,9 +7,6 @@ use cubecl::prelude::*;
 use super::regime::Team;
 use crate::layout::Strided;
 
-/// A record of a row of the factors is its pivot, above this many bits for the row it came from.
-pub(super) const ORIGIN_BITS: u32 = 8;
-pub(super) const ORIGIN: u32 = (1 << ORIGIN_BITS) - 1;
 /// The most loads that a unit has under way.
 const IN_FLIGHT: usize = 16;
 
@@ -102,7 +99,8 @@ pub(super) fn store<F: Float, N: Size>(
                 let (slot, row, col) = locate(index, team);
                 let mut origin = row;
                 if comptime![team.group > 1] {
-                    origin = (records[slot * comptime![team.records()] + row] & ORIGIN) as usize;
+                    origin = (records[slot * comptime![team.records()] + row]
+                        & comptime![team.origin()]) as usize;
                 }
                 let mut vector = Vector::<F, N>::empty();
                 #[unroll]
@@ -118,7 +116,7 @@ pub(super) fn store<F: Float, N: Size>(
         let index = round * team.units + unit;
         if index < filled * steps {
             let record = records[index / steps * comptime![team.records()] + index % steps];
-            pivots[first * steps + index] = record >> ORIGIN_BITS;
+            pivots[first * steps + index] = record >> comptime![team.origin_bits()];
         }
     }
 }
