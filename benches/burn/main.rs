@@ -17,7 +17,7 @@ mod vendors;
 mod work;
 
 use anyhow::{Context, Result, bail};
-use burn::tensor::{DType, Device, Tensor};
+use burn::tensor::{DType, Device, Distribution, Tensor};
 use clap::{Parser, ValueEnum};
 
 use crate::timing::micros;
@@ -80,9 +80,15 @@ fn main() -> Result<()> {
     let mut vendors = (gpu && !options.alone).then(Vendors::new).transpose()?;
     let hardware = timing::hardware(&candle_core::Device::Cpu)?;
     println!("{}\n", if gpu { format!("{:?}", device.identity()) } else { hardware });
-    let one = Tensor::<1>::ones([1], &device);
-    let least = median(&device, || Ok(one.clone().neg()))?;
-    println!("Burn's own op on one number, with its wait: {} µs\n", micros(least));
+    // What any call costs in this runtime, and any that reads and writes a dense batch of the grid.
+    let dense = Op::Lu.batch(1, gpu);
+    for (len, dtype) in [(1, DType::F32), (dense, DType::F32), (dense, DType::F64)] {
+        if device.supports_dtype(dtype) {
+            let x = Tensor::<1>::random([len], Distribution::Default, &device).cast(dtype);
+            let time = micros(median(&device, || Ok(x.clone().neg()))?);
+            println!("Burn's own `neg` of {len} {dtype:?}, with its wait: {time} µs\n");
+        }
+    }
     println!("| op | dtype | size | batch | µs | queued, µs | peers, µs | best peer / ours |");
     println!("|---|---|--:|--:|--:|--:|---|--:|");
     for &op in if options.op.is_empty() { Op::value_variants() } else { &options.op } {

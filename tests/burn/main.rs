@@ -29,6 +29,7 @@ mod arrays;
 mod dense_accuracy;
 mod dense_cases;
 mod errors;
+mod load;
 mod tridiagonal_accuracy;
 mod tridiagonal_cases;
 mod views;
