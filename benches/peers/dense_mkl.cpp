@@ -31,6 +31,6 @@ void lu(MKL_INT n, MKL_INT batch) {
 
 int main() {
   serve([](auto zero, const std::string& op, int n, int batch) {
-    if (op == "lu") lu<decltype(zero)>(n, batch);
+    if (op == "lu" || op == "one_lu") lu<decltype(zero)>(n, batch);
   });
 }

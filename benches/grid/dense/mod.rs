@@ -92,19 +92,20 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
         }
         single("triangular_64", DType::F32, 64, elements / (64 * 64), 2.0);
         single("triangular_128", DType::F32, 64, elements / (64 * 64), 2.0);
-        for (op, size, batch) in [
-            ("one_lu", 2048, 1),
-            ("one_lu", 4096, 1),
-            ("one_solve", 2048, 1),
-            ("one_inv", 2048, 1),
-            ("tall_lu", 256, 256),
-            ("wide_lu", 256, 256),
-        ] {
-            single(op, DType::F32, size, batch, 1.0);
-            single(op, DType::F64, size, batch, 1.0);
-        }
     } else {
         single("small_lu", DType::F32, 8, 1, 3.0);
+    }
+    let oblong = elements / (4 * 256 * 256);
+    for (op, size, batch) in [
+        ("one_lu", 2048, 1),
+        ("one_lu", 4096, 1),
+        ("one_solve", 2048, 1),
+        ("one_inv", 2048, 1),
+        ("tall_lu", 256, oblong),
+        ("wide_lu", 256, oblong),
+    ] {
+        single(op, DType::F32, size, batch, 1.0);
+        single(op, DType::F64, size, batch, 1.0);
     }
     cases
 }

@@ -67,7 +67,7 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
         _ => bail!("no operation {op}"),
     };
     let mut native_peers = Vec::new();
-    if device.is_cpu() && !case.op.starts_with("small_") {
+    if device.is_cpu() && op == case.op {
         native_peers.extend(faer_peer::prepare(op, &inputs)?.map(|run| ("faer", run)));
     }
     let (for_run, for_check) = (inputs.clone(), inputs.clone());

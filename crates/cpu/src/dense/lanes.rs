@@ -14,7 +14,7 @@ pub(super) struct Lanes<V>(PhantomData<V>);
 /// Evaluates `$body` with `$n` as a constant where it is tiny, so that the loops over it unroll.
 macro_rules! unrolled {
     ($size:expr, |$n:ident| $body:expr) => {
-        unrolled!($size, |$n| $body, 3 4 6 8 12 16)
+        unrolled!($size, |$n| $body, 3 4 6 7 8 12 16)
     };
     ($size:expr, |$n:ident| $body:expr, $($tiny:literal)*) => {
         match $size {
@@ -33,7 +33,7 @@ pub(super) fn index<V: Vector>(i: usize) -> V {
 macro_rules! in_runs {
     ($cols:expr, |$left:ident, $W:ident| $body:expr) => {{
         let mut $left = 0;
-        in_runs!($cols, $left, $W, $body, 8 4 1);
+        in_runs!($cols, $left, $W, $body, 8 4 3 1);
     }};
     ($cols:expr, $left:ident, $W:ident, $body:expr, $($width:literal)*) => {$(
         while $cols - $left >= $width {
