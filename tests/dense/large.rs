@@ -7,11 +7,13 @@ use batchlin::{Pivoting, Triangle};
 use candle_core::{D, DType, Device, Tensor};
 
 use crate::kit::*;
+use crate::reference::Matrix;
 
 on_every_device!(
     long_panels_are_backward_stable,
     long_panels_report_zero_pivots_and_break_ties,
     large_systems_are_solved,
+    a_large_shifted_diagonal_has_its_condition,
     large_gradients_match_their_formulas,
     a_large_system_has_the_same_bits_alone_as_in_a_batch,
 );
@@ -107,6 +109,15 @@ fn large_systems_are_solved(device: &Device) -> Result<()> {
             Ok(())
         },
     )
+}
+
+/// It is small enough for racecheck, and still shared among blocks.
+fn a_large_shifted_diagonal_has_its_condition(device: &Device) -> Result<()> {
+    let n = 260;
+    let a = Matrix::from_fn(n, n, |i, j| if j == (i + 7) % n { 1.0 + i as f64 } else { 0.0 });
+    let rcond = stack(&[a], DType::F32, device)?.lu()?.rcond()?;
+    assert_close(&rcond, &[1.0 / n as f64], 4.0 * unit_roundoff(DType::F32));
+    Ok(())
 }
 
 fn large_gradients_match_their_formulas(device: &Device) -> Result<()> {
