@@ -210,12 +210,7 @@ impl<const D: usize> Tridiagonal<D> {
     /// Also if the systems are complex or periodic.
     #[track_caller]
     pub fn slogdet(&self) -> (Tensor<D>, Tensor<D>) {
-        const OP: &str = "Tridiagonal::slogdet";
-        if self.options.complex || self.options.periodic {
-            let got = if self.options.complex { "complex ones" } else { "periodic ones" };
-            refuse(OP, "matrices", "real ones that are not periodic", got);
-        }
-        let [log, sign, ..] = self.run(OP, Routine::LogDet, None).floats;
+        let [log, sign, ..] = self.run("Tridiagonal::slogdet", Routine::LogDet, None).floats;
         (Tensor::from_dispatch(filled(sign)), Tensor::from_dispatch(filled(log)))
     }
 

@@ -204,10 +204,6 @@ impl Tridiagonal {
     /// If the matrices are complex or periodic, and as for [`solve`](Self::solve). The length of
     /// `diag` is m.
     pub fn slogdet(&self) -> Result<(Tensor, Tensor)> {
-        if self.options.complex || self.options.periodic {
-            let got = if self.options.complex { "complex ones" } else { "periodic ones" };
-            return refuse(SLOGDET, "matrices", "real ones that are not periodic", got);
-        }
         let (shapes, bands) = self.checked(SLOGDET, None)?;
         let ((sign, log), device) = (log_det::slogdet(shapes, &bands)?, self.bands[1].device());
         Ok((sign.to_device(device)?, log.to_device(device)?))

@@ -63,7 +63,7 @@ pub struct Shapes {
 }
 
 impl Shapes {
-    /// Checks three bands and, if the operation has one, its named vector.
+    /// Checks three bands and the named vector, which only a determinant lacks.
     ///
     /// # Errors
     /// If they do not fit together. The error shows every shape.
@@ -73,6 +73,10 @@ impl Shapes {
         bands: [&[usize]; 3],
         input: Option<(&'static str, &[usize])>,
     ) -> Result<Self> {
+        if input.is_none() && (options.complex || options.periodic) {
+            let got = if options.complex { "complex ones" } else { "periodic ones" };
+            return Err(Error::argument(op, "matrices", "real ones that are not periodic", got));
+        }
         let [lower, diag, upper] = bands;
         let (input_name, input_dims) = input.unwrap_or(("diag", diag));
         let names = ["lower", "diag", "upper", input_name];

@@ -1,7 +1,9 @@
 //! Tridiagonal systems: solves, products and determinants.
 
+mod careful;
 mod determinant;
 mod entry;
+mod level;
 mod lines;
 mod passes;
 mod product;

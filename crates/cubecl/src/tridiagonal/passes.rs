@@ -7,10 +7,11 @@ use batchlin_core::tridiagonal::Method;
 use cubecl::prelude::*;
 
 use super::entry::{of, size, splat, zero};
+use super::level::{Leaf, Level, Pass, Plan, Site, Stage};
 use super::lines::Systems;
-use super::quick;
-use super::segment::{EQUATION, Equations, eliminate, unknown};
-use super::tree::{FAULT, Leaf, Level, Pass, Plan, SLOT, Site, Stage, climb, unknowns};
+use super::segment::{EQUATION, unknown};
+use super::tree::{SLOT, climb, unknowns};
+use super::{careful, quick};
 use crate::number::{Specials, normalizer};
 
 /// The most sites of one cube in a retry. Usually it has nothing to do at any, and fewer cubes are
@@ -142,7 +143,7 @@ fn solve<F: Float, N: Size>(
     let kept = if comptime![plan.pass == Pass::Attempt] {
         quick::reduce::<F, N>(&rows, len, &mut slots, leaf.slot, plan)
     } else {
-        reduce::<F, N>(&rows, len, &mut slots, leaf.slot, plan)
+        careful::reduce::<F, N>(&rows, len, &mut slots, leaf.slot, plan)
     };
     climb::<F, N>(&mut slots, above, info, level, site, specials, plan);
     if comptime![plan.stage != Stage::Reduce] && pending {
@@ -223,67 +224,4 @@ fn load<F: Float, N: Size>(
         }
     }
     rows
-}
-
-/// Writes the chunk's segment to its slot, and returns the equation of each inner unknown.
-#[cube]
-fn reduce<F: Float, N: Size>(
-    rows: &Array<Vector<F, N>>,
-    len: usize,
-    slots: &mut Shared<[Vector<F, N>]>,
-    slot: usize,
-    #[comptime] plan: Plan,
-) -> Array<Vector<F, N>> {
-    let mut segment = Array::<Vector<F, N>>::new(comptime![2 * EQUATION]);
-    #[unroll]
-    for t in 0..2usize {
-        #[unroll]
-        for at in 0..3usize {
-            segment[t * EQUATION + t + at] = rows[4 * t + at];
-        }
-        segment[t * EQUATION + 3 * (1 - t)] = zero::<F, N>();
-        segment[t * EQUATION + 4] = rows[4 * t + 3];
-    }
-    let shape = comptime![Equations { count: 3, width: 1 + EQUATION, method: plan.method }];
-    let mut kept = Array::<Vector<F, N>>::new(comptime![(plan.chunk - 2) * EQUATION]);
-    let mut fault = 0u32;
-    #[unroll]
-    for t in 2..plan.chunk {
-        // The segment's last unknown comes first, and so does the equation with it on its diagonal.
-        let mut work = Array::<Vector<F, N>>::new(comptime![shape.count * shape.width]);
-        #[unroll]
-        for at in 0..comptime![shape.count * shape.width] {
-            work[at] = zero::<F, N>();
-        }
-        #[unroll]
-        for number in 0..comptime![2 * EQUATION] {
-            let at = comptime![
-                (1 - number / EQUATION) * shape.width + [1usize, 2, 0, 3, 5][number % EQUATION]
-            ];
-            work[at] = segment[number];
-        }
-        #[unroll]
-        for at in 0..4usize {
-            work[comptime![2 * shape.width + [0usize, 3, 4, 5][at]]] = rows[4 * t + at];
-        }
-        let shown = eliminate::<F, N>(&mut work, 0usize, shape);
-        #[unroll]
-        for at in 0..EQUATION {
-            kept[(t - 2) * EQUATION + at] = work[1 + at];
-        }
-        if t < len {
-            fault = max(fault, shown);
-            #[unroll]
-            for number in 0..comptime![2 * EQUATION] {
-                segment[number] =
-                    work[comptime![(1 + number / EQUATION) * shape.width + 1 + number % EQUATION]];
-            }
-        }
-    }
-    #[unroll]
-    for number in 0..comptime![2 * EQUATION] {
-        slots[number * plan.units + slot] = segment[number];
-    }
-    slots[FAULT * plan.units + slot] = splat::<F, N>(F::cast_from(fault));
-    kept
 }

@@ -11,9 +11,10 @@ use batchlin_core::tridiagonal::Method;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
+use super::level::{LevelLaunch, Pass, Plan, Stage};
 use super::lines::Operands;
 use super::passes::{TURNS, of_rows, of_segments};
-use super::tree::{LevelLaunch, Pass, Plan, SLOT, Stage};
+use super::tree::SLOT;
 use crate::launch::Launcher;
 use crate::number::specials;
 

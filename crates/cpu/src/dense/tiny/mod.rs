@@ -5,24 +5,20 @@
 //! one loop does it all, with the size as a constant.
 
 mod registers;
+mod transfer;
 
 use std::ops::Range;
 
 use batchlin_core::{Operand, Pivoting, Source, Task};
 
 use self::registers::Factors;
+use self::transfer::{read_matrices, read_vectors, write_matrices, write_vectors};
 use super::determinant::with_sign;
 use super::lanes::{Lanes, index};
 use super::tile::Regime;
-use super::transpose::squares;
 use super::worker::Call;
-use crate::memory::prefetch;
-use crate::raw::Raw;
 use crate::simd::{Float, Vector};
 use crate::storage::Indices;
-
-/// How many bytes ahead the matrices are fetched.
-const DISTANCE: usize = 2048;
 
 /// The buffers, from the first item on. Null for none.
 #[derive(Clone, Copy)]
@@ -240,53 +236,4 @@ unsafe fn substitute<V: Vector, const N: usize>(buffers: Buffers<V::Lane>, count
         }
     }
     count
-}
-
-/// # Safety
-/// The buffer holds the tile that starts at `item`. The three functions below need the same.
-#[inline(always)]
-unsafe fn read_matrices<V: Vector, const N: usize>(
-    from: *const V::Lane,
-    item: usize,
-) -> [[V; N]; N] {
-    let (from, mut matrices) = (from.wrapping_add(item * N * N), [[V::zero(); N]; N]);
-    prefetch(from.wrapping_byte_add(DISTANCE), N * N * V::LANES);
-    let to = Raw::of(matrices.as_mut_ptr().cast::<V::Lane>());
-    // SAFETY: the caller vouches for the items, and `matrices` has a lane for each.
-    unsafe { squares::<V, true, true>((Raw::of(from), N * N), (to, V::LANES), V::LANES, N * N) };
-    matrices
-}
-
-#[inline(always)]
-unsafe fn write_matrices<V: Vector, const N: usize>(
-    matrices: &[[V; N]; N],
-    to: *mut V::Lane,
-    item: usize,
-) {
-    let (from, to) = (Raw::of(matrices.as_ptr().cast::<V::Lane>()), to.wrapping_add(item * N * N));
-    prefetch(to.wrapping_byte_add(DISTANCE), N * N * V::LANES);
-    // SAFETY: the caller vouches for the items, and `matrices` has a lane for each.
-    unsafe { squares::<V, true, true>((from, V::LANES), (Raw::of(to), N * N), N * N, V::LANES) };
-}
-
-#[inline(always)]
-unsafe fn read_vectors<V: Vector, const N: usize>(from: *const V::Lane, item: usize) -> [V; N] {
-    let mut vectors = [V::zero(); N];
-    for e in 0..N * V::LANES {
-        // SAFETY: the caller vouches for the items.
-        vectors[e % N].lanes_mut()[e / N] = unsafe { *from.add(item * N + e) };
-    }
-    vectors
-}
-
-#[inline(always)]
-unsafe fn write_vectors<V: Vector, const N: usize>(
-    vectors: &[V; N],
-    to: *mut V::Lane,
-    item: usize,
-) {
-    for e in 0..N * V::LANES {
-        // SAFETY: the caller vouches for the items.
-        unsafe { to.add(item * N + e).write(vectors[e % N].lanes()[e / N]) };
-    }
 }

@@ -1,0 +1,103 @@
+//! What one launch of a solve does, and which cube and unit has which leaf.
+
+use batchlin_core::tridiagonal::Method;
+use cubecl::prelude::*;
+
+/// What a launch does with the segment that a cube's leaves merge to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Stage {
+    /// It is a whole system's: solves it.
+    Whole,
+    /// Writes it to the level above, and stops.
+    Reduce,
+    /// Reads its unknowns from the level above.
+    Substitute,
+}
+
+/// Which systems a launch solves, and how. The *verdict* on each tile of each system, nonzero if
+/// the attempt has failed, goes from the attempt to the retry through the `info` buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Pass {
+    /// All, by the plan's method.
+    Only,
+    /// All, without pivoting.
+    Attempt,
+    /// Those where the attempt has failed, by the plan's method.
+    Retry,
+}
+
+/// What is compiled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Plan {
+    pub stage: Stage,
+    pub pass: Pass,
+    pub method: Method,
+    pub units: usize,
+    /// The rows of a leaf at the lowest level.
+    pub chunk: usize,
+    /// Whether some leaves may have another number.
+    pub ragged: bool,
+    pub info: bool,
+}
+
+/// How the leaves of one level are spread over cubes. A cube has `2^across` systems, and a *tile*
+/// of `2^along` consecutive leaves of each.
+#[derive(CubeLaunch, CubeType)]
+pub(super) struct Level {
+    pub count: usize,
+    pub leaves: usize,
+    pub tiles: usize,
+    /// The cubes that hold one tile of every system.
+    groups: usize,
+    pub across: usize,
+    pub along: usize,
+    /// Whether neighbouring units have neighbouring systems, and not neighbouring leaves.
+    interleaved: u32,
+}
+
+/// A unit's leaf.
+#[derive(CubeType)]
+pub(super) struct Leaf {
+    /// Whether it exists. If not, `system` and `index` are those of one that does.
+    pub live: bool,
+    pub system: usize,
+    pub index: usize,
+    pub slot: usize,
+}
+
+/// A cube's share of a level.
+#[derive(CubeType)]
+pub(super) struct Site {
+    /// Whether it exists. If not, `tile` is one that does.
+    pub live: bool,
+    pub tile: usize,
+    /// The first of its systems.
+    pub first: usize,
+}
+
+#[cube]
+impl Level {
+    pub fn site(&self, number: usize) -> Site {
+        let tile = number / self.groups;
+        let first = (number - tile * self.groups) << self.across;
+        Site { live: tile < self.tiles, tile: min(tile, self.tiles - 1), first }
+    }
+
+    /// The number of a system's tile at this site, among the tiles of all systems.
+    pub fn place(&self, site: &Site, system: usize) -> usize {
+        site.tile * self.count + system
+    }
+
+    pub fn leaf(&self, site: &Site) -> Leaf {
+        let (unit, interleaved) = (UNIT_POS_X as usize, self.interleaved != 0);
+        let within = select(interleaved, unit & ((1 << self.across) - 1), unit >> self.along);
+        let place = select(interleaved, unit >> self.across, unit & ((1 << self.along) - 1));
+        let (system, index) = (site.first + within, (site.tile << self.along) + place);
+        Leaf {
+            live: site.live && system < self.count && index < self.leaves,
+            system: min(system, self.count - 1),
+            index: min(index, self.leaves - 1),
+            slot: (place << self.across) + within,
+        }
+    }
+}
