@@ -69,9 +69,7 @@ pub(super) fn run(
         };
         prepared.run(stream, &inputs, &outputs, &output(&mut workspace, stream)?).or_candle()?;
     }
-    let [packed, pivots, info, result, second] =
-        [packed, pivots, info, result, second].map(|output| output.map(Storage::Cuda));
-    Ok(Some(Outputs { packed, pivots, info, result, second }))
+    Ok(Some(Outputs { packed, pivots, info, result, second }.map(Storage::Cuda, Storage::Cuda)))
 }
 
 pub(super) fn run_pivots<In: Index, Out: Index + WithDType>(
