@@ -86,8 +86,10 @@ fn cuda_kernels_survive_a_damaged_shared_or_unwritable_cache() -> Result<()> {
     };
     together(folder.path())?;
     let files: Vec<_> = folder.path().read_dir()?.collect::<Result<_, _>>()?;
-    ensure!(files.len() == 1, "{files:?}");
-    let (file, whole) = (files[0].path(), std::fs::read(files[0].path())?);
+    // The kernel, and on some devices the small one that asks for the size of clusters.
+    ensure!(matches!(files.len(), 1 | 2), "{files:?}");
+    let largest = files.iter().max_by_key(|file| file.metadata().unwrap().len()).unwrap();
+    let (file, whole) = (largest.path(), std::fs::read(largest.path())?);
     for damaged in [&whole[..whole.len() / 2], b"another program's file"] {
         std::fs::write(&file, damaged)?;
         together(folder.path())?;

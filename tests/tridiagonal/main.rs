@@ -14,3 +14,4 @@ mod gradients;
 mod independence;
 mod layouts;
 mod reference;
+mod stability;

@@ -77,16 +77,20 @@ impl Setup {
         Ok((self.entries(&x)?, info.to_vec1()?))
     }
 
+    /// The unit roundoff.
+    pub fn unit(self) -> f64 {
+        (if self.dtype == DType::F32 { f32::EPSILON.into() } else { f64::EPSILON }) / 2.0
+    }
+
+    /// A number as it is stored.
+    pub fn rounded(self, z: Complex64) -> Complex64 {
+        let round = |x: f64| if self.dtype == DType::F32 { f64::from(x as f32) } else { x };
+        Complex64::new(round(z.re), if self.complex { round(z.im) } else { 0.0 })
+    }
+
     /// LAPACK's ratio `|b - Ax| / (|A| |x| u)` in the 1-norm, for the system as it is stored.
     pub fn ratio(self, system: &System, x: &[Complex64]) -> f64 {
-        let (round, unit): (fn(f64) -> f64, f64) = match self.dtype {
-            DType::F32 => (|value| f64::from(value as f32), f64::from(f32::EPSILON) / 2.0),
-            _ => (|value| value, f64::EPSILON / 2.0),
-        };
-        let stored = |z: Complex64| {
-            Complex64::new(round(z.re), if self.complex { round(z.im) } else { 0.0 })
-        };
-        let system: System = system.iter().map(|row| row.map(stored)).collect();
+        let system: System = system.iter().map(|row| row.map(|z| self.rounded(z))).collect();
         let mut columns = vec![0.0; system.len()];
         let mut residuals: Vec<_> = system.iter().map(|row| row[3]).collect();
         for (row, column, entry) in entries(&system, self.periodic) {
@@ -94,7 +98,7 @@ impl Setup {
             residuals[row] -= entry * x[column];
         }
         let norm = |vector: &[Complex64]| vector.iter().map(|z| z.norm()).sum::<f64>();
-        norm(&residuals) / columns.into_iter().fold(0.0, f64::max) / norm(x) / unit
+        norm(&residuals) / columns.into_iter().fold(0.0, f64::max) / norm(x) / self.unit()
     }
 }
 

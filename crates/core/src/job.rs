@@ -169,6 +169,13 @@ impl Job {
         self.a.layout.batch.count()
     }
 
+    /// Whether no output has an element, however many items there are.
+    pub fn is_empty(&self) -> bool {
+        let scalars = matches!(self.task, Task::Info | Task::Det { .. } | Task::Rcond);
+        let entries = self.a.layout.rows > 0 && (self.sides() > 0 || self.x.is_some());
+        self.count() == 0 || !(scalars || entries || self.keep_factors)
+    }
+
     /// The number of pivots an item.
     pub fn steps(&self) -> usize {
         self.a.layout.rows.min(self.a.layout.cols)

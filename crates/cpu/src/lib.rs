@@ -3,6 +3,7 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 pub mod api;
+mod crew;
 mod dense;
 mod memory;
 mod pages;

@@ -14,7 +14,6 @@ use crate::pages;
 pub fn allocate<T>(op: &'static str, len: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     let mut vec = Vec::<T>::new();
-    pages::keep_freed_memory(bytes);
     vec.try_reserve_exact(len).map_err(|_| Error::out_of_memory(op, bytes))?;
     pages::ask_for_huge_ones(vec.as_mut_ptr().cast(), bytes);
     Ok(vec)

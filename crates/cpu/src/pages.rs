@@ -1,6 +1,11 @@
 //! Keeping down the cost of fresh pages, which the system clears at their first touch. For a large
 //! result that takes longer than computing it.
 
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+use bytemuck::Pod;
+
 use crate::memory::Shared;
 use crate::parallel;
 
@@ -8,38 +13,6 @@ const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// About the cycles that clearing a huge page takes.
 const CLEARING_COST: usize = 300_000;
-
-/// At the first large allocation, makes glibc reuse freed blocks of up to 256 MiB, unless it has
-/// been tuned through the environment or `BATCHLIN_KEEP_MEMORY` is `0`.
-///
-/// By itself it returns every block of 32 MiB or more to the system, and smaller ones as soon as a
-/// few are free together.
-#[cfg_attr(not(all(target_os = "linux", target_env = "gnu")), allow(unused_variables))]
-pub(crate) fn keep_freed_memory(bytes: usize) {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if bytes >= 2 * HUGE_PAGE {
-        const LARGEST_KEPT: libc::c_int = 256 << 20;
-        static ONCE: std::sync::Once = std::sync::Once::new();
-        ONCE.call_once(|| {
-            let declined = std::env::vars_os().any(|(name, value)| {
-                let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-                match &*name {
-                    "BATCHLIN_KEEP_MEMORY" => value == "0",
-                    "GLIBC_TUNABLES" => value.contains("glibc.malloc."),
-                    // The variables for the thresholds end like this, and the one for arenas does not.
-                    _ => name.starts_with("MALLOC_") && name.ends_with('_'),
-                }
-            });
-            // SAFETY: it takes the allocator's lock, and changes only where later blocks come from.
-            // An older glibc refuses the first value, and is then left alone.
-            unsafe {
-                if !declined && libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST_KEPT) == 1 {
-                    libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * LARGEST_KEPT);
-                }
-            }
-        });
-    }
-}
 
 /// Asks for huge pages, which fault 512 times less often, under an allocation of ours.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
@@ -68,6 +41,21 @@ fn is_resident(address: *mut u8) -> bool {
     resident & 1 == 1
 }
 
+/// Zeroes memory that holds nothing yet, each huge page from one thread.
+pub(crate) fn zeroed<T: Pod>(memory: &mut [MaybeUninit<T>]) -> &mut [T] {
+    if size_of_val(memory) < 2 * HUGE_PAGE {
+        memory.fill(MaybeUninit::zeroed());
+    } else {
+        let bytes = Shared::uninit(memory).into_bytes();
+        // SAFETY: these pages belong to this thread.
+        for_pages(bytes, &|own| unsafe {
+            bytes.at(own.start, own.len()).write_bytes(0, own.len())
+        });
+    }
+    // SAFETY: zeros are a valid `T`.
+    unsafe { memory.assume_init_mut() }
+}
+
 /// Faults a large, fresh buffer in, each huge page from one thread. This is for routines whose
 /// threads all start within one page: the system would clear one for each, and keep only one.
 ///
@@ -78,15 +66,21 @@ pub(crate) unsafe fn touch(buffer: Shared<u8>) {
     if bytes < 2 * HUGE_PAGE || is_resident(buffer.at(bytes - HUGE_PAGE, 1)) {
         return;
     }
-    let skew = buffer.at(0, 0).addr() % HUGE_PAGE;
-    let pages = (skew + bytes).div_ceil(HUGE_PAGE);
-    let workers = parallel::workers(pages, CLEARING_COST);
-    parallel::for_ranges::<()>(pages, workers, &mut [], 0, &|own, _| {
-        let (start, end) =
-            ((own.start * HUGE_PAGE).saturating_sub(skew), own.end * HUGE_PAGE - skew);
-        for at in (start..end.min(bytes)).step_by(PAGE) {
+    for_pages(buffer, &|own| {
+        for at in own.step_by(PAGE) {
             // SAFETY: the caller vouches for the buffer, and these pages belong to this thread.
             unsafe { buffer.at(at, 1).write_volatile(0) };
         }
+    });
+}
+
+/// Shares out a buffer's bytes, cut at huge pages.
+fn for_pages(buffer: Shared<u8>, work: &(dyn Fn(Range<usize>) + Sync)) {
+    let skew = buffer.at(0, 0).addr() % HUGE_PAGE;
+    let pages = (skew + buffer.len()).div_ceil(HUGE_PAGE);
+    let workers = parallel::workers(buffer.len() / HUGE_PAGE, CLEARING_COST);
+    let edge = |page: usize| (page * HUGE_PAGE).saturating_sub(skew).min(buffer.len());
+    parallel::for_ranges::<()>(pages, workers, &mut [], 0, &|own, _| {
+        work(edge(own.start)..edge(own.end))
     });
 }

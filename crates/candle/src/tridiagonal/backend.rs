@@ -92,7 +92,7 @@ impl Call<'_> {
             *output = allocate(dtype, len)?;
         }
         let mut info = allocate(DType::U32, routine.has_info().then_some(problem.count))?;
-        let needed = workspace_len(routine, problem, element);
+        let needed = workspace_len(&stream, routine, problem, element).or_candle()?;
         let mut workspace = allocate(compute_dtype(dtype), (needed > 0).then_some(needed))?;
 
         let read = |at: usize| crate::backend::cuda::input(op, inputs[at], &stream);

@@ -20,3 +20,11 @@ pub enum Method {
     /// QR by Givens rotations, scaled against overflow and underflow.
     Qr = 3,
 }
+
+#[doc(hidden)]
+impl Method {
+    /// Whether a solve by segments may take more than one [`Round`](super::Round).
+    pub fn has_rounds(self) -> bool {
+        matches!(self, Self::Auto | Self::Lu)
+    }
+}

@@ -2,12 +2,14 @@
 
 mod method;
 mod problem;
+mod rounds;
 mod routine;
 pub mod rules;
 mod shapes;
 
 pub use method::Method;
 pub use problem::{Lines, Problem};
+pub use rounds::Round;
 pub use routine::Routine;
 pub use shapes::{Axis, Options, Role, Shapes};
 

@@ -1,6 +1,8 @@
 //! Checking a job's buffers, which all the unsafe code behind it relies on.
 
-use batchlin_core::{Element, Error, Inputs, Job, Outputs, Result, Source, Task, require_len};
+use batchlin_core::{
+    Element, Error, Inputs, Job, Operand, Outputs, Result, Source, Task, require_len,
+};
 
 use crate::storage::{Indices, Input, Output};
 
@@ -13,6 +15,24 @@ pub(super) fn check(
     let (rows, cols) = (job.a.layout.rows, job.a.layout.cols);
     if rows != cols && !matches!(job.task, Task::Factor | Task::Info) {
         return Err(Error::argument(job.op, "a", "square matrices", format!("{rows}×{cols}")));
+    }
+    let fits = |operand: &Option<Operand>, (rows, cols)| {
+        let layout = operand.as_ref().map(|operand| &operand.layout);
+        layout.is_some_and(|x| (x.batch.count(), x.rows, x.cols) == (job.count(), rows, cols))
+    };
+    let sides = match job.task {
+        Task::Factor | Task::Info | Task::Inverse | Task::Det { .. } | Task::Rcond => None,
+        Task::DetGrad { .. } => Some((1, 1)),
+        Task::Solve { .. } | Task::SolveGrad { .. } | Task::InverseGrad | Task::FactorGrad => {
+            Some((rows, job.sides()))
+        }
+    };
+    let solved = sides.filter(|_| job.x.is_some() && matches!(job.task, Task::SolveGrad { .. }));
+    for (name, operand, shape) in [("b", &job.b, sides), ("x", &job.x, solved)] {
+        if !shape.map_or(operand.is_none(), |shape| fits(operand, shape)) {
+            let expected = format!("{} items of shape {shape:?}", job.count());
+            return Err(Error::argument(job.op, name, expected, format!("{operand:?}")));
+        }
     }
     let floats = |name, needed: Option<(Element, usize)>, given: Option<(Element, usize)>| {
         let Some((element, needed)) = needed else { return Ok(()) };

@@ -6,6 +6,9 @@ use super::factors::Factors;
 use super::tile::{Regime, Team, Tile};
 use crate::simd::Vector;
 
+/// How far a large matrix is scaled down, and at most its inverse up: 2^24.
+const HEADROOM: f64 = 16_777_216.0;
+
 /// The largest column sum of magnitudes, or NaN if one is. The sums go to the first row.
 #[inline(always)]
 fn norm<E: Vector>(x: &mut Tile<E>) -> E {
@@ -25,7 +28,7 @@ fn norm<E: Vector>(x: &mut Tile<E>) -> E {
     norm
 }
 
-/// `1 / (|L U| |A⁻¹|)`. The inverse is scaled so that it stays in range for a tiny matrix.
+/// `1 / (|L U| |A⁻¹|)`. Both are scaled, so that they stay in range for a huge matrix and a tiny one.
 #[inline(always)]
 pub(super) fn condition<E: Vector, R: Regime<Entry = E>>(
     factors: &Factors<R>,
@@ -36,16 +39,22 @@ pub(super) fn condition<E: Vector, R: Regime<Entry = E>>(
     if x.data.is_empty() {
         return E::of(1.0);
     }
-    x.data.copy_from_slice(factors.data);
-    for i in 0..x.rows {
+    let (one, headroom) = (E::of(1.0), E::of(HEADROOM));
+    let mut shrink = one;
+    for k in 0..x.rows {
+        shrink = E::select(factors.data[k * x.cols + k].abs().gt(one), one / headroom, shrink);
+    }
+    for (i, upper) in factors.data.chunks_exact(x.cols).enumerate() {
         x.row(i)[..i].fill(E::zero());
+        x.row(i).iter_mut().zip(upper).skip(i).for_each(|(x, &u)| *x = u * shrink);
     }
     R::multiply(factors.part(Triangle::UnitLower), x, team);
     let own = norm(x);
-    let scale = E::select(own.gt(E::of(1.0)), E::of(1.0), own);
+    let scale = E::select((own / shrink).gt(headroom), headroom, own / shrink);
     factors.invert(x, scale, false, team);
     let inverse = norm(x);
-    let rcond = E::select(E::of(f64::INFINITY).gt(inverse), scale / own / inverse, E::zero());
+    let rcond = scale * shrink / own / inverse;
+    let rcond = E::select(E::of(f64::INFINITY).gt(inverse), rcond, E::zero());
     let rcond = E::select(factors.singular, E::of(if breakdown { f64::NAN } else { 0.0 }), rcond);
     E::select(factors.broken, E::of(f64::NAN), rcond)
 }

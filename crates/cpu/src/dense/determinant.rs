@@ -1,6 +1,4 @@
-//! Determinants and cofactors of one matrix, free of overflow on the way.
-
-use num_traits::Zero;
+//! Determinants, free of overflow on the way.
 
 use crate::simd::{Float, Vector};
 
@@ -56,52 +54,22 @@ impl Product {
         }
     }
 
+    /// The least power of two above the magnitude, as its exponent. For zero, one below any other.
+    pub fn octave(self) -> i64 {
+        match self.mantissa {
+            0.0 => i64::from(i32::MIN),
+            _ => self.exponent + i64::from(libm::frexp(self.mantissa).1),
+        }
+    }
+
+    /// The product times `2^octaves`.
+    pub fn shifted(self, octaves: i64) -> Self {
+        Self { exponent: self.exponent + octaves, ..self }
+    }
+
     /// The logarithm of the magnitude.
     #[inline(always)]
     pub fn log(self) -> f64 {
         self.mantissa.abs().ln() + self.exponent as f64 * std::f64::consts::LN_2
-    }
-}
-
-/// Row `j` of the cofactor matrix, times `scale`, into `line[0], line[step], …`.
-///
-/// That row is column `j` of `adj A = ± adj(U) L⁻¹ Pᵀ`. For a regular `U`, `adj(U) y` is `det U` times
-/// the back substitution of `y`. Let a pivot `d` go to zero: `det U` has the factor `d`, so only the
-/// terms that substitution divides by `d` survive. Those are the entry at that pivot and what earlier
-/// rows make of it. So at a zero pivot, divide by one, drop the later entries, and ignore the rest of
-/// `y`. `scale` must hold the determinant with each zero pivot taken as one.
-pub(super) fn cofactor_row<T: Float>(
-    a: &dyn Fn(usize, usize) -> T,
-    pivot: &dyn Fn(usize) -> usize,
-    (n, j): (usize, usize),
-    scale: Product,
-    (line, step): (&mut [T], usize),
-) {
-    let one = (0..n).fold(j, |row, k| {
-        if row == k {
-            pivot(k)
-        } else if row == pivot(k) {
-            k
-        } else {
-            row
-        }
-    });
-    for i in 0..n {
-        let start = if i == one { T::one() } else { T::zero() };
-        line[i * step] = (one..i).fold(start, |sum, k| sum - a(i, k) * line[k * step]);
-    }
-    let (mut end, mut restarted) = (n, false);
-    for i in (0..n).rev() {
-        let start = if restarted { T::zero() } else { line[i * step] };
-        let sum = (i + 1..end).fold(start, |sum, k| sum - a(i, k) * line[k * step]);
-        if Zero::is_zero(&a(i, i)) {
-            (line[i * step], end, restarted) = (sum, i + 1, true);
-        } else {
-            line[i * step] = sum / a(i, i);
-        }
-    }
-    for i in 0..n {
-        line[i * step] =
-            if i < end { T::of(scale.and(line[i * step].as_()).value()) } else { T::zero() };
     }
 }

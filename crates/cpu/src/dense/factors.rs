@@ -90,14 +90,19 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
     /// The determinant, with each zero pivot taken as one.
     #[inline(always)]
     pub fn nonzero_determinant(&self, lane: usize) -> Product {
-        let (mut product, mut swaps) = (Product::ONE, 0);
-        for (k, pivot) in self.pivots.iter().enumerate() {
+        let mut product = Product::ONE.and(self.parity(lane));
+        for k in 0..self.pivots.len() {
             let diagonal: f64 = self.entry(lane, k, k).as_();
             product = product.and(if diagonal == 0.0 { 1.0 } else { diagonal });
-            swaps += i32::from(R::pivot(pivot, lane) != k);
         }
-        product.mantissa *= f64::from(1 - 2 * (swaps & 1));
         product
+    }
+
+    /// The determinant of the permutation.
+    #[inline(always)]
+    pub fn parity(&self, lane: usize) -> f64 {
+        let swaps = self.pivots.iter().enumerate().filter(|&(k, pivot)| R::pivot(pivot, lane) != k);
+        if swaps.count() % 2 == 0 { 1.0 } else { -1.0 }
     }
 
     /// One in the regular lanes, and NaN in the others.

@@ -8,6 +8,7 @@
 mod ahead;
 mod blocks;
 mod check;
+mod cofactors;
 mod condition;
 mod determinant;
 mod factors;
@@ -41,7 +42,7 @@ use crate::storage::{Indices, Input, Output};
 
 /// The bytes of workspace with which [`run`] uses every thread that is worth using.
 pub(crate) fn workspace_bytes(job: &Job) -> usize {
-    if job.count() == 0 {
+    if job.is_empty() {
         return 0;
     }
     let plan = plan(job, usize::MAX);
@@ -52,7 +53,7 @@ struct Piece<'a, T> {
     call: &'a Call<'a>,
     in_lanes: bool,
     groups: Range<usize>,
-    scratch: &'a mut [MaybeUninit<u8>],
+    scratch: &'a mut [u8],
     number: PhantomData<T>,
 }
 
@@ -87,7 +88,7 @@ pub(crate) fn run(
     workspace: &mut [MaybeUninit<u8>],
 ) -> Result<()> {
     check(job, &inputs, &outputs)?;
-    if job.count() == 0 {
+    if job.is_empty() {
         return Ok(());
     }
     let plan @ Plan { kernel, groups, teams, members, scratch_bytes } = plan(job, workspace.len());
@@ -101,13 +102,13 @@ pub(crate) fn run(
         ));
     }
     let (call, in_lanes) = (&Call { job, inputs, outputs, members }, kernel == Kernel::Lanes);
-    parallel::for_ranges(groups, teams, workspace, scratch_bytes, &|groups, scratch| match job
-        .compute()
-    {
-        Element::F64 => {
-            dispatch::<f64, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData })
+    parallel::for_ranges_zeroed(groups, teams, workspace, scratch_bytes, &|groups, scratch| {
+        match job.compute() {
+            Element::F64 => {
+                dispatch::<f64, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData })
+            }
+            _ => dispatch::<f32, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData }),
         }
-        _ => dispatch::<f32, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData }),
     });
     Ok(())
 }

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use batchlin_core::{Job, Task, Triangle};
-use num_traits::{AsPrimitive, Float as _};
+use num_traits::Float as _;
 
+use super::cofactors::cofactors;
 use super::condition::condition;
-use super::determinant::{cofactor_row, with_sign};
+use super::determinant::with_sign;
 use super::factors::Factors;
 use super::tile::{Regime, Team, Tile};
 use super::transfer::{load, store};
@@ -51,7 +52,8 @@ pub(super) struct Group<'a, R: Regime> {
 }
 
 pub(super) fn needs_second_tile(job: &Job) -> bool {
-    job.x.is_some() || matches!(job.task, Task::InverseGrad | Task::FactorGrad)
+    job.x.is_some()
+        || matches!(job.task, Task::InverseGrad | Task::FactorGrad | Task::DetGrad { log: false })
 }
 
 impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
@@ -107,22 +109,19 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         };
         match job.task {
             Task::FactorGrad => self.factor_gradient(),
-            _ if inverts => {
+            Task::DetGrad { log } => gain = self.det_gradient(log),
+            Task::Inverse => {
                 self.factors.invert(&mut self.x, E::of(1.0), transposed, &mut self.team)
             }
             _ => self.factors.solve(&mut self.x, transposed, &mut self.team),
         }
-        match job.task {
-            Task::DetGrad { log } => gain = self.weigh_inverse(log),
-            Task::InverseGrad => {
-                // X A⁻ᵀ = (A⁻¹ Xᵀ)ᵀ.
-                let y = &mut Tile::new(self.y, self.x.rows, self.x.cols);
-                R::transpose(&self.x, y);
-                self.factors.solve(y, false, &mut self.team);
-                R::transpose(y, &mut self.x);
-                gain = -gain;
-            }
-            _ => {}
+        if job.task == Task::InverseGrad {
+            // X A⁻ᵀ = (A⁻¹ Xᵀ)ᵀ.
+            let y = &mut Tile::new(self.y, self.x.rows, self.x.cols);
+            R::transpose(&self.x, y);
+            self.factors.solve(y, false, &mut self.team);
+            R::transpose(y, &mut self.x);
+            gain = -gain;
         }
         amplify(self.x.data, gain);
         // SAFETY: the caller vouches for the items.
@@ -149,35 +148,21 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         R::swap_rows(x, self.factors.pivots, true);
     }
 
-    /// The gain that makes the transposed inverse in `x` a determinant's gradient. Where there is
-    /// none, it puts the gradient into `x` itself.
+    /// Sets `x` to a determinant's gradient, but for the gain that it returns.
     #[inline(always)]
-    fn weigh_inverse(&mut self, log: bool) -> E {
-        let (Call { job, inputs, .. }, factors, n) = (*self.call, &self.factors, self.x.rows);
+    fn det_gradient(&mut self, log: bool) -> E {
+        let (Call { job, inputs, .. }, factors) = (*self.call, &self.factors);
         let mut grads = [E::zero()];
         if let (Some(b), Some(input)) = (&job.b, inputs.b) {
             load::<R>(input, &b.layout, self.items.clone(), &mut Tile::new(&mut grads, 1, 1));
         }
         if log {
+            factors.invert(&mut self.x, E::of(1.0), true, &mut self.team);
             return gradient_gain(&grads, grads[0] * factors.gain());
         }
-        for (lane, gain) in grads[0].lanes_mut()[..self.items.len()].iter_mut().enumerate() {
-            let (grad, (singular, broken)): (f64, _) = (gain.as_(), factors.health(lane));
-            let scale = factors.nonzero_determinant(lane).and(grad);
-            *gain = Float::of(scale.value());
-            if grad == 0.0 || broken || (singular && job.breakdown) {
-                *gain = Float::of(if grad == 0.0 { 0.0 } else { f64::NAN });
-            } else if singular || !gain.is_normal() {
-                let numbers: &mut [E::Lane] = bytemuck::cast_slice_mut(self.x.data);
-                for j in 0..n {
-                    let line = (&mut numbers[j * n * E::LANES + lane..], E::LANES);
-                    let pivot = |k: usize| R::pivot(&factors.pivots[k], lane);
-                    cofactor_row(&|i, j| factors.entry(lane, i, j), &pivot, (n, j), scale, line);
-                }
-                *gain = Float::of(1.0);
-            }
-        }
-        grads[0]
+        cofactors(factors, grads[0], &mut self.x, self.y, &mut self.team);
+        let known = E::select(factors.broken, E::of(f64::NAN), E::of(1.0));
+        gradient_gain(&grads, if job.breakdown { factors.gain() } else { known })
     }
 }
 

@@ -6,6 +6,7 @@ use batchlin_core::Matrices;
 
 use super::tile::{Regime, Tile};
 use super::transpose::{converting, transpose};
+use crate::pages;
 use crate::raw::{Raw, convert};
 use crate::simd::Vector;
 use crate::storage::{Input, Output};
@@ -181,8 +182,7 @@ pub(super) unsafe fn working_copy<'a, E: Vector>(
     let place = output
         .and_then(|output| output.native::<E::Lane>(item * len, len))
         .filter(|_| E::LANES == 1);
-    let place = place.expect("the plan drops scratch only for a native output").cast::<E>();
-    // SAFETY: `native` checks the bounds. An entry is one number, for which any bits are valid, and
-    // is written before it is read. The caller vouches for the rest.
-    unsafe { std::slice::from_raw_parts_mut(place, len) }
+    let place = place.expect("the plan drops scratch only for a native output").cast();
+    // SAFETY: `native` checks the bounds, an entry is one number, and the caller vouches for the rest.
+    pages::zeroed(unsafe { std::slice::from_raw_parts_mut(place, len) })
 }

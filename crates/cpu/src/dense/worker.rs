@@ -1,10 +1,9 @@
 //! One thread's loop: its scratch memory, and the way from the inputs to a tile of factors.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use batchlin_core::{Inputs, Job, Outputs, Source, Task};
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::ahead::Lookout;
 use super::blocks;
@@ -76,23 +75,14 @@ pub(super) fn scratch_bytes<R: Regime>(job: &Job, members: usize) -> usize {
         .fold(LINE, usize::saturating_add)
 }
 
-/// Slices of the given lengths, which hold nothing yet unless they are `zeroed`.
-fn carve<E: Vector>(
-    memory: &mut [MaybeUninit<u8>],
-    lens: [usize; 5],
-    zeroed: bool,
-) -> [&mut [E]; 5] {
+/// Slices of the given lengths, each from the start of a cache line.
+fn carve<E: Vector>(memory: &mut [u8], lens: [usize; 5]) -> [&mut [E]; 5] {
     let skip = memory.as_ptr().align_offset(LINE);
     let mut rest = &mut memory[skip..];
     lens.map(|len| {
         let (part, after) = std::mem::take(&mut rest).split_at_mut(padded_bytes::<E>(len));
         rest = after;
-        if zeroed {
-            part.fill(MaybeUninit::new(0));
-        }
-        // SAFETY: the part is aligned to a cache line and long enough. Any bits are valid entries,
-        // and each is zeroed or written before it is read.
-        unsafe { std::slice::from_raw_parts_mut(part.as_mut_ptr().cast(), len) }
+        &mut cast_slice_mut(part)[..len]
     })
 }
 
@@ -154,18 +144,11 @@ unsafe fn store_factors<R: Regime>(call: &Call, items: Range<usize>, factors: &F
 /// # Safety
 /// No other thread has any of these groups.
 #[inline(always)]
-pub(super) unsafe fn run<R: Regime>(
-    call: &Call,
-    groups: Range<usize>,
-    scratch: &mut [MaybeUninit<u8>],
-) {
+pub(super) unsafe fn run<R: Regime>(call: &Call, groups: Range<usize>, scratch: &mut [u8]) {
     let Call { job, inputs, outputs, members } = *call;
     let (count, rows, cols, sides) =
         (job.count(), job.a.layout.rows, job.a.layout.cols, job.sides());
-    // Lanes that no item fills keep what they hold, so the first tile must not leave any undefined.
-    let unfilled = (groups.start + 1) * R::Entry::LANES > count;
-    let [a, pivots, spare, x, y] =
-        carve::<R::Entry>(scratch, scratch_lens::<R>(job, members), unfilled);
+    let [a, pivots, spare, x, y] = carve::<R::Entry>(scratch, scratch_lens::<R>(job, members));
     // Factors that all items share stay in the tile, unless a task overwrites them.
     let stays = !matches!(job.source, Source::Matrix(_))
         && job.a.layout.batch.has_stride(0)

@@ -8,7 +8,7 @@ use crate::simd::Vector;
 pub(super) struct Arena<'a, V>(pub &'a mut [V]);
 
 impl<'a, V: Vector> Arena<'a, V> {
-    /// Room for `len` values that are made of vectors. They hold nothing yet.
+    /// Room for `len` values that are made of vectors. They may hold any numbers.
     #[inline(always)]
     pub fn take<T: Pod>(&mut self, len: usize) -> &'a mut [T] {
         let (taken, rest) =

@@ -36,9 +36,8 @@ impl<const N: usize> Wide<N> {
         loop {
             let size: f64 = values.iter().map(|value| value.abs()).sum();
             let (factor, change) = match size {
-                _ if (1.0 / STEP..=STEP).contains(&size) || !size.is_finite() => {
-                    return Self { values, steps };
-                }
+                _ if (1.0 / STEP..=STEP).contains(&size) => return Self { values, steps },
+                _ if !size.is_finite() => return Self { values, steps: 0 },
                 0.0 => return Self { values, steps: LOWEST },
                 _ if size > STEP => (1.0 / STEP, 1),
                 _ => (STEP, -1),

@@ -9,19 +9,13 @@ use super::arena::Arena;
 use super::number::{Complex, Number, Real};
 use super::operand::Job;
 use super::panels::Panels;
-use super::partition::{self, Record, Run};
+use super::partition::{self, StripWork};
 use super::plan::{Kernel, Plan};
+use super::records::{RECORD_NUMBERS, Record};
 use super::regime::Setting;
 use super::{attempt, sweep};
-use crate::memory::Shared;
-use crate::parallel;
+use crate::pages;
 use crate::simd::{self, Float, Vector};
-
-/// About the cycles that merging and splitting a chunk's record takes.
-const RECORD_COST: usize = 400;
-
-type StripWork<'w, N> =
-    dyn for<'a> Fn(&mut Panels<'a, N>, &mut Arena<'a, <N as Number>::Real>) + Sync + 'w;
 
 pub(super) fn setting<T: Float>(routine: Routine, problem: &Problem) -> Setting<'_> {
     struct Lanes;
@@ -100,48 +94,15 @@ impl<T: Float> Passes<'_, T> {
             return pass!(|panels, arena| sweep::solve(panels, plan.stage, arena));
         }
 
-        // SAFETY: a record is made of plain `T`s, and the first pass writes each before it is read.
-        let records =
-            Shared::uninit(unsafe { records.align_to_mut::<MaybeUninit<Record<N::Single>>>() }.1);
-        if plan.chunks > 1 {
-            pass!(|panels, arena| {
-                let run = Run::reduce::<false>(panels, arena);
-                for lane in 0..panels.strip.lanes {
-                    // SAFETY: the chunk belongs to this strip.
-                    unsafe {
-                        records
-                            .at(plan.record(&panels.strip, lane), 1)
-                            .write(run.export(panels, lane))
-                    };
-                }
-            });
-            let workers = parallel::workers(job.problem.count, plan.chunks * RECORD_COST);
-            parallel::for_ranges::<()>(job.problem.count, workers, &mut [], 0, &|systems, _| {
-                for system in systems {
-                    // SAFETY: the system, and so its records, belong to this thread.
-                    unsafe {
-                        let own = std::slice::from_raw_parts_mut(
-                            records.at(system * plan.chunks, plan.chunks),
-                            plan.chunks,
-                        );
-                        job.report(system, partition::solve_records(job.problem.method, own));
-                    }
-                }
-            });
+        if plan.chunks == 1 {
+            return pass!(|panels, arena| partition::solve_whole(panels, arena));
         }
-        pass!(|panels, arena| {
-            let mut run = Run::reduce::<true>(panels, arena);
-            if plan.chunks == 1 {
-                run.close(panels);
-            } else {
-                for lane in 0..panels.strip.lanes {
-                    // SAFETY: this pass only reads records.
-                    run.import(panels, lane, unsafe {
-                        &*records.at(plan.record(&panels.strip, lane), 1)
-                    });
-                }
-            }
-            run.substitute(panels);
-        });
+        let count = plan.count * plan.chunks;
+        let (records, drafts) = records.split_at_mut(count * RECORD_NUMBERS * N::PARTS);
+        let len = count * size_of::<Record<N::Single>>() / size_of::<T>();
+        let records = bytemuck::cast_slice_mut(pages::zeroed(&mut records[..len]));
+        // SAFETY: a number is made of plain `T`s.
+        let drafts = unsafe { drafts.align_to_mut() }.1;
+        partition::solve_chunks::<N>(job, &plan, records, drafts, &mut for_strips);
     }
 }

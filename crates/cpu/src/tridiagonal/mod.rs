@@ -11,13 +11,16 @@ mod panels;
 mod partition;
 mod plan;
 mod prefetch;
+mod records;
 mod regime;
+mod run;
 mod segment;
 mod step;
 mod strip;
 mod sweep;
 mod transfer;
 mod triangle;
+mod weights;
 mod window;
 
 pub use buffers::{Results, run};

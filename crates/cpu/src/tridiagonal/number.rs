@@ -56,6 +56,8 @@ pub(super) trait Number: Pod + Send + Sync {
     fn select(mask: Mask<Self>, yes: Self, no: Self) -> Self;
     /// Within a factor of 1.5 of the modulus, and NaN if any part is.
     fn size(self) -> Self::Real;
+    /// Within a part in fifty of the modulus, for numbers that are not NaN.
+    fn modulus(self) -> Self::Real;
     fn squared(self) -> Self::Real;
     /// The inverse of a number whose inverse is normal.
     fn inverse(self) -> Self;
@@ -144,6 +146,7 @@ impl<V: Vector> Number for Real<V> {
         fn conjugate(self) -> Self { self }
         fn select(mask: V::Mask, yes: Self, no: Self) -> Self { Self(V::select(mask, yes.0, no.0)) }
         fn size(self) -> V { self.0.abs() }
+        fn modulus(self) -> V { self.0.abs() }
         fn squared(self) -> V { self.0 * self.0 }
         fn inverse(self) -> Self { Self(V::of(1.0) / self.0) }
         fn over(self, divisor: Divisor<Self>) -> Self { Self(self.0 / divisor.by.0) }
@@ -165,6 +168,13 @@ impl<V: Vector> Number for Complex<V> {
         fn size(self) -> V {
             let (re, im) = (self.0.abs(), self.1.abs());
             V::select(re.eq(re), larger(re, im), re)
+        }
+        fn modulus(self) -> V {
+            // Two tangents to the circle, which unlike squares cannot leave the range.
+            let (re, im) = (self.0.abs(), self.1.abs());
+            let (long, short) = (larger(re, im), V::select(re.gt(im), im, re));
+            let near = long.mul_add(V::of(0.9808), short * V::of(0.1951));
+            larger(near, long.mul_add(V::of(0.8315), short * V::of(0.5556)))
         }
         fn times(self, other: Self) -> Self {
             Self((self.0 * other.0).sub_product(self.1, other.1), self.0.mul_add(other.1, self.1 * other.0))
@@ -225,11 +235,13 @@ pub(super) struct Findings<V> {
     pub broken: V,
     /// The right side is not all zero. Tracked for gradients only.
     pub driven: V,
+    /// The solution is not known to be accurate, so another round follows.
+    pub doubted: V,
 }
 
-// SAFETY: three vectors of plain numbers, with nothing between them.
+// SAFETY: four vectors of plain numbers, with nothing between them.
 unsafe impl<V: Vector> Zeroable for Findings<V> {}
-// SAFETY: three vectors of plain numbers, with nothing between them.
+// SAFETY: four vectors of plain numbers, with nothing between them.
 unsafe impl<V: Vector> Pod for Findings<V> {}
 
 impl<V: Vector> Findings<V> {
@@ -240,6 +252,11 @@ impl<V: Vector> Findings<V> {
             self.broken = V::select(unusable, V::of(1.0), self.broken);
             self.singular = V::select(pivot.is_zero(), V::of(1.0), self.singular);
         }
+    }
+
+    #[inline(always)]
+    pub fn doubt_unless(&mut self, sound: V::Mask) {
+        self.doubted = V::select(sound, self.doubted, V::of(1.0));
     }
 
     /// NaN in the broken lanes, so that every unknown that depends on `value` is.
@@ -254,6 +271,7 @@ impl<V: Vector> Findings<V> {
             singular: self.singular + other.singular,
             broken: self.broken + other.broken,
             driven: self.driven + other.driven,
+            doubted: self.doubted + other.doubted,
         }
     }
 }

@@ -38,7 +38,7 @@ pub(super) struct Plan {
     pub workers: usize,
     /// The elements of workspace for each thread.
     pub scratch: usize,
-    /// The elements of workspace for the records of all chunks.
+    /// The elements of workspace for the records of all chunks, and the drafts of their solutions.
     pub records: usize,
 }
 
@@ -53,17 +53,11 @@ impl Plan {
         scratch: &mut [MaybeUninit<V::Lane>],
         work: &(dyn Fn(usize, &mut [V]) + Sync),
     ) {
-        parallel::for_ranges(
-            self.strips(),
-            self.workers,
-            scratch,
-            self.scratch,
-            &|strips, scratch| {
-                // SAFETY: any bits are valid numbers, and every piece of an arena is written before it is read.
-                let (_, vectors, _) = unsafe { scratch.align_to_mut::<V>() };
-                strips.for_each(|index| work(index, vectors));
-            },
-        );
+        let (strips, len) = (self.strips(), self.scratch);
+        parallel::for_ranges_zeroed(strips, self.workers, scratch, len, &|strips, scratch| {
+            let (_, vectors, _) = bytemuck::pod_align_to_mut(scratch);
+            strips.for_each(|index| work(index, vectors));
+        });
     }
 
     /// The strips that cover one chunk of every system.

@@ -5,7 +5,8 @@
 use batchlin_core::tridiagonal::{Method, Problem, Routine};
 
 use super::plan::{Kernel, Plan};
-use super::{panels, partition, sweep, window};
+use super::records::RECORD_NUMBERS;
+use super::{panels, run, sweep, window};
 use crate::parallel;
 
 /// The rows of a chunk: whole vectors, but no power of two, so that lanes fall in different cache sets.
@@ -101,7 +102,7 @@ impl Setting<'_> {
         let stage = if staged { rows.min(STAGE.next_multiple_of(block)) } else { rows };
         let kept = match product {
             true => 0,
-            false if chunks > 1 || *periodic => partition::numbers(rows - (chunks - 1) * CHUNK),
+            false if chunks > 1 || *periodic => run::numbers(rows - (chunks - 1) * CHUNK),
             false => sweep::numbers(rows, stage, *method),
         };
         let width = if self.is_interleaved() {
@@ -111,8 +112,8 @@ impl Setting<'_> {
         } else {
             self.lanes * (STRIP_ROWS / rows).clamp(1, MOST_VECTORS)
         };
-        let records =
-            if chunks > 1 && !product { count * chunks * partition::RECORD_NUMBERS } else { 0 };
+        let each = chunks * RECORD_NUMBERS + if method.has_rounds() { rows } else { 0 };
+        let records = if chunks > 1 && !product { count * each } else { 0 };
         let along = chunks > 1 && !self.is_interleaved();
         let kernel = match product {
             true => Kernel::Product,

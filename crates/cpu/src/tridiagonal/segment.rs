@@ -3,14 +3,15 @@
 //! Eliminating the inner unknowns of the rows i..=j leaves a *segment*: two equations in its *ends*,
 //! `x[i-1]`, `x[i]`, `x[j]` and `x[j+1]`. Each step chooses among all the equations that hold its
 //! unknown, or rotates them. So this is Gaussian elimination, or QR, of the matrix with its columns
-//! reordered, and cannot break down on a regular matrix, whatever its blocks are.
+//! reordered, and a singular block does no harm. `Thomas` and `Auto` keep the diagonal pivots, and
+//! `Auto` notes its doubts.
 //!
 //! An equation is an array: the coefficients of `x[i-1]` and `x[i]`, of the unknown that goes next,
 //! of any others, and last the right side.
 
-use batchlin_core::tridiagonal::Method;
+use batchlin_core::tridiagonal::{Method, Round};
 
-use super::number::{Divisor, Findings, Mask, Number, Rotation, is_double, larger};
+use super::number::{Divisor, Findings, Number, Rotation, is_double, larger};
 use crate::simd::Vector;
 
 const TARGET: usize = 2;
@@ -22,13 +23,14 @@ pub(super) type Solved<N> = [N; 5];
 /// The two unknowns where two segments met, as in [`split`].
 pub(super) type Joint<N> = ([N; 6], [N; 5]);
 
-/// The segment of two rows, each as `[lower, diag, upper, rhs]`.
+/// The equation in a segment of two rows for the first (0) or the second.
 #[inline(always)]
-pub(super) fn open<N: Number>(top: [N; 4], bottom: [N; 4]) -> Segment<N> {
-    [
-        [top[0], top[1], top[2], N::zero(), top[3]],
-        [N::zero(), bottom[0], bottom[1], bottom[2], bottom[3]],
-    ]
+pub(super) fn opening<N: Number>([lower, diag, upper, rhs]: [N; 4], row: usize) -> [N; 5] {
+    if row == 0 {
+        [lower, diag, upper, N::zero(), rhs]
+    } else {
+        [N::zero(), lower, diag, upper, rhs]
+    }
 }
 
 /// Adds a row below a segment, and eliminates the unknown that was its last.
@@ -42,6 +44,7 @@ pub(super) fn append<N: Number>(
     let others = [widened(segment[0], 0), [N::zero(), N::zero(), lower, diag, upper, rhs]];
     let solved;
     (solved, *segment) = eliminate(method, widened(segment[1], 0), others, findings);
+    watch(method, [(others[0][1], segment[0][1]), (diag, segment[1][2])], findings);
     solved
 }
 
@@ -55,6 +58,8 @@ pub(super) fn merge<N: Number>(
     let others: [[N; 7]; 3] = [widened(left[0], 0), widened(right[0], 2), widened(right[1], 2)];
     let (left_last, rest): ([N; 6], _) = eliminate(method, widened(left[1], 0), others, findings);
     let (right_first, merged) = eliminate(method, rest[1], [rest[0], rest[2]], findings);
+    watch(method, [(left[0][1], rest[0][1]), (right[0][1], rest[1][2])], findings);
+    watch(method, [(rest[0][1], merged[0][1]), (right[1][2], merged[1][2])], findings);
     (merged, (left_last, right_first))
 }
 
@@ -79,10 +84,26 @@ pub(super) fn close<N: Number>(
         *e = [N::zero(), N::zero(), e[1].plus(e[3]), e[2].plus(e[0]), e[4]];
     }
     let (top, [bottom]): ([N; 4], _) = eliminate(method, whole[0], [whole[1]], findings);
+    watch(method, [(whole[1][3], bottom[TARGET])], findings);
     findings.judge(bottom[TARGET]);
     let last = findings.spoil(bottom[3].over(Divisor::new(bottom[TARGET])));
     let first = top[3].minus_product(top[TARGET], last);
     [last, first, last, first]
+}
+
+/// Doubts an elimination without pivoting if one of these diagonal entries has grown, from before a
+/// step to after it. Unlike the size of a pivot, that does not depend on the scales.
+#[inline(always)]
+fn watch<N: Number, const K: usize>(
+    method: Method,
+    entries: [(N, N); K],
+    findings: &mut Findings<N::Real>,
+) {
+    if method == Method::Auto {
+        for (before, after) in entries {
+            findings.doubt_unless((before.size() * N::Real::of(Round::GROWTH)).ge(after.size()));
+        }
+    }
 }
 
 /// Subtracts the nearest unknown last, since it is the one that the caller has just found.
@@ -100,7 +121,7 @@ pub(super) fn evaluate<N: Number, const K: usize>(equation: [N; K], x: &[N]) -> 
 /// Drops coefficients that have decayed far below rounding error, before they become subnormal and slow.
 #[inline(always)]
 pub(super) fn prune<N: Number>(segment: &mut Segment<N>) {
-    let negligible = N::Real::of(if is_double::<N::Real>() { 1e-200 } else { 1e-21 });
+    let negligible = N::Real::of(if is_double::<N::Real>() { 1e-280 } else { 1e-30 });
     for equation in segment {
         let limit = size(equation) * negligible;
         for entry in &mut equation[..4] {
@@ -137,20 +158,13 @@ fn choose_pivot<N: Number, const K: usize, const R: usize>(
     // Counting no equation as smaller than this share of the largest keeps multipliers from overflow.
     let share = N::Real::of(1e-12);
     let (own, own_size) = (pivot[TARGET].size(), size(pivot));
-    let mut stays: Mask<N> = own.ge(own_size);
-    for other in &*others {
-        stays = N::Real::and(stays, own.ge(other[TARGET].size() * share));
-    }
-    if !N::Real::any(N::Real::not(stays)) {
-        return;
-    }
     let (mut sizes, mut largest) = ([own_size; R], own_size);
     for r in 0..R {
         sizes[r] = size(&others[r]);
         largest = larger(sizes[r], largest);
     }
     let floor = largest * share;
-    let mut best = N::Real::select(stays, N::Real::of(1.0), own / larger(own_size, floor));
+    let mut best = own / larger(own_size, floor);
     for r in 0..R {
         let merit = others[r][TARGET].size() / larger(sizes[r], floor);
         let swap = merit.gt(best);
@@ -179,8 +193,19 @@ fn eliminate<N: Number, const K: usize, const J: usize, const R: usize>(
             }
             other[TARGET] = N::zero();
         }
-    } else if method != Method::Thomas {
+    } else if method == Method::Lu {
         choose_pivot(&mut pivot, &mut others);
+    } else if method == Method::Auto {
+        // A pivot that leads its row or its column makes no entry larger than those that it removes.
+        let (mut row, mut column) = (pivot[0].modulus(), N::Real::zero());
+        for k in (1..J).filter(|&k| k != TARGET) {
+            row = larger(pivot[k].modulus(), row);
+        }
+        for other in &others {
+            column = larger(other[TARGET].modulus(), column);
+        }
+        let bound = pivot[TARGET].modulus() * N::Real::of(Round::SLACK);
+        findings.doubt_unless(N::Real::or(bound.ge(row), bound.ge(column)));
     }
     findings.judge(pivot[TARGET]);
     let divisor = Divisor::new(pivot[TARGET]);

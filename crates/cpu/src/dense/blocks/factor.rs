@@ -19,7 +19,7 @@ use crate::dense::tile::{Regime, Team, Tile};
 use crate::memory::{Shared, prefetch};
 use crate::simd::Vector;
 use crate::storage::Input;
-use crate::{pages, parallel};
+use crate::{crew, parallel};
 
 /// The rows that a strip writes at a time, while the next one already works on those above.
 const HANDED_OVER: usize = 96;
@@ -82,12 +82,6 @@ pub(crate) fn factor<R: Regime>(
 ) {
     assert!(R::Entry::LANES == 1 && (a.rows, a.cols) == (origin.layout.rows, origin.layout.cols));
     assert!(a.data.len() == a.rows * a.cols && pivots.len() == a.rows.min(a.cols));
-    // SAFETY: the tile is borrowed, and is about to be overwritten.
-    unsafe {
-        if team.members > 1 {
-            pages::touch(Shared::new(a.data).into_bytes())
-        }
-    };
     let pipeline = Pipeline::<R::Wide> {
         origin,
         pivoting,
@@ -122,7 +116,7 @@ impl<V: Vector> Pipeline<'_, V> {
     fn wait_for(&self, left: usize, end: usize) -> usize {
         let m = self.origin.layout.rows;
         let ready = || self.written.load(Ordering::Acquire).saturating_sub(left / WIDTH * m);
-        parallel::wait(usize::MAX, || ready() >= end);
+        crew::wait(usize::MAX, || ready() >= end);
         ready().min(m)
     }
 

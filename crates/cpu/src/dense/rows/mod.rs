@@ -14,6 +14,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use self::block::{Finish, Strided, sweep};
 use super::ahead::Ahead;
 use super::blocks;
+use super::lanes::{self, Lanes};
 use super::tile::{Part, Regime, Team, Tile};
 use super::transpose::transpose;
 use crate::simd::Vector;
@@ -199,6 +200,14 @@ impl<V: Vector> Regime for Rows<V> {
         ahead: &mut Ahead,
     ) {
         let tile = Tile::new(a.data, a.rows, a.cols);
+        if (a.rows, a.cols) == (2, 2) {
+            // It has a rounding of its own.
+            lanes::factor(tile, pivots, pivoting, ahead);
+            for stored in pivots {
+                Self::set_pivot(stored, 0, Lanes::pivot(stored, 0));
+            }
+            return;
+        }
         factor::<V>(tile, a.cols, pivots, pivoting, cast_slice_mut(spare), ahead)
     }
 

@@ -1,7 +1,7 @@
 //! The arithmetic of [`lanes`](crate::dense::lanes), in the same order, on arrays that stay in registers.
 
 use crate::dense::determinant::plain_product;
-use crate::dense::lanes::index;
+use crate::dense::lanes::{eliminated, index};
 use crate::simd::Vector;
 
 #[inline(always)]
@@ -47,7 +47,7 @@ impl<V: Vector, const N: usize> Factors<V, N> {
             for i in k + 1..N {
                 a[i][k] = a[i][k] / divisor;
                 for j in k + 1..N {
-                    a[i][j] = a[i][j].sub_product(a[i][k], a[k][j]);
+                    a[i][j] = eliminated(a[i][j], a[i][k], a[k][j], (N, N));
                 }
             }
         });

@@ -72,7 +72,7 @@ pub(super) struct Panels<'a, N: Number> {
 
 /// The numbers that [`Panels`] takes from the arena for each lane.
 pub(super) fn panel_numbers(block: usize) -> usize {
-    4 * block + 2 + 3
+    4 * block + 2 + 4
 }
 
 impl<'a, N: Number> Panels<'a, N> {
