@@ -132,7 +132,9 @@ impl<F: Float> Wide<F> {
     /// `x × 2^exponent`.
     pub fn scaled(x: F, exponent: i32) -> Self {
         let shift = normalizing::<F>(x);
-        let exponent = select(is_zero::<F>(x), LOWEST, exponent - shift);
+        // What is not finite may come from a product with zero, and must not keep its exponent.
+        let own = select(is_finite::<F>(x), exponent - shift, 0);
+        let exponent = select(is_zero::<F>(x), LOWEST, own);
         Wide::<F> { mantissa: x * power::<F>(shift), exponent }
     }
 

@@ -1,7 +1,7 @@
 //! The reciprocal condition number in the 1-norm, `1 / (|L U| |A⁻¹|)`.
 //!
-//! A unit owns a column while magnitudes are summed, and then an item. The inverse is scaled, so
-//! that it stays in range for a tiny matrix.
+//! A unit owns a column while magnitudes are summed, and then an item. Both matrices are scaled,
+//! so that they stay in range for a huge matrix and for a tiny one.
 
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -12,6 +12,9 @@ use super::substitute::{self, Sides};
 use crate::launch::Launcher;
 use crate::layout::{Strided, strided, unit_number};
 use crate::number::{Specials, is_finite, specials};
+
+/// How far a large matrix is scaled down, and at most its inverse up: 2^24.
+const HEADROOM: f32 = 16_777_216.0;
 
 pub(super) fn run(launcher: &Launcher, factors: &Factors) -> Handle {
     let (count, n) = (factors.count(), factors.layout.rows);
@@ -67,7 +70,18 @@ pub(super) fn run(launcher: &Launcher, factors: &Factors) -> Handle {
     result
 }
 
-/// The sums of magnitudes in each column of the matrices, or of their factors' product.
+/// What a matrix is multiplied by before its norm is taken.
+#[cube]
+fn shrinkage<F: Float>(a: &[F], layout: &Strided, start: usize, n: usize) -> F {
+    let mut shrink = F::new(1.0f32);
+    for k in 0..n {
+        let large = a[layout.at(start, k, k)].abs() > F::new(1.0f32);
+        shrink = select(large, F::new(comptime![1.0 / HEADROOM]), shrink);
+    }
+    shrink
+}
+
+/// The sums of magnitudes in each column of the matrices, or of their factors' shrunk product.
 #[cube(launch_unchecked, address_type = "dynamic")]
 fn column_sums<F: Float>(
     a: &[F],
@@ -81,6 +95,7 @@ fn column_sums<F: Float>(
     let unit = unit_number();
     if unit < count * n {
         let (start, j) = (layout.batch.offset(unit / n), unit % n);
+        let shrink = if of_product { shrinkage::<F>(a, layout, start, n) } else { F::new(1.0f32) };
         let mut sum = F::new(0.0f32);
         for i in 0..n {
             let mut entry = a[layout.at(start, i, j)];
@@ -90,7 +105,7 @@ fn column_sums<F: Float>(
                     entry = fma(a[layout.at(start, i, k)], a[layout.at(start, k, j)], entry);
                 }
             }
-            sum += entry.abs();
+            sum = fma(entry.abs(), shrink, sum);
         }
         sums[unit] = sum;
     }
@@ -121,14 +136,15 @@ fn conclude<F: Float>(
             norm = max(norm, sums[item * n + j]);
             finite = select(is_finite::<F>(sums[item * n + j]), finite, false);
         }
+        let shrink = shrinkage::<F>(a, layout, layout.batch.offset(item), n);
         if last {
             let (first_zero, broken) = health::<F>(a, layout, layout.batch.offset(item), n);
-            let regular = select(finite, result[item] / norms[item] / norm, zero);
+            let regular = select(finite, result[item] * shrink / norms[item] / norm, zero);
             let singular = if breakdown { nan } else { zero };
             result[item] = select(broken, nan, select(first_zero < n, singular, regular));
         } else {
             norms[item] = norm;
-            result[item] = min(norm, F::new(1.0f32));
+            result[item] = min(norm, F::new(HEADROOM) * shrink) / shrink;
         }
     }
 }

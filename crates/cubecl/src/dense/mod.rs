@@ -3,6 +3,7 @@
 //! A job is a few launches: one of three kernels factors, and the task's kernels read the factors.
 
 mod bid;
+mod cofactors;
 mod condition;
 mod diagonal;
 mod in_memory;
@@ -106,7 +107,9 @@ pub fn run(
             outputs.result = solve(Sides::Given(layout, b), transposed);
         }
         (Task::Inverse, _) => outputs.result = solve(Sides::Identity, false),
-        (Task::DetGrad { log: false }, _) => outputs.result = solve(Sides::Cofactors, false),
+        (Task::DetGrad { log: false }, _) => {
+            outputs.result = Some(cofactors::run(launcher, &factors))
+        }
         (Task::Rcond, _) => outputs.result = Some(condition::run(launcher, &factors)),
         (task, _) => {
             return Err(Error::argument(job.op, "task", "one with a kernel", format!("{task:?}")));

@@ -12,7 +12,7 @@ use super::regime::{PACK, Team};
 use super::tile::{entry, load, store};
 use crate::launch::Launcher;
 use crate::layout::{Strided, strided};
-use crate::number::{Divisor, is_zero};
+use crate::number::{Divisor, is_finite, is_zero};
 
 type Pack<F> = Vector<F, Const<PACK>>;
 
@@ -130,7 +130,14 @@ fn alone<F: Float>(
             a[i * n + k] = factor;
             #[unroll]
             for j in comptime![k + 1]..n {
-                a[i * n + j] = fma(-factor, a[k * n + j], a[i * n + j]);
+                let (own, upper) = (a[i * n + j], a[k * n + j]);
+                a[i * n + j] = fma(-factor, upper, own);
+                if comptime![m == 2 && n == 2] {
+                    // The fused operation keeps the factor's rounding error, and would not find
+                    // [[1, 2], [3, 6]] singular.
+                    let (equal, finite) = (factor * upper == own, is_finite::<F>(own));
+                    a[i * n + j] = select(equal && finite, F::new(0.0f32), a[i * n + j]);
+                }
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Forward and back substitution, for solves, inverses and cofactors.
+//! Forward and back substitution, for solves and inverses.
 //!
 //! A group of units owns one right side, which lies in the result throughout. It takes as many rows
 //! at a time as it has units: each subtracts what is already solved from its row, and then they
@@ -9,10 +9,10 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use super::Factors;
-use super::diagonal::{health, nonzero_determinant};
+use super::diagonal::health;
 use crate::launch::{Launcher, UNITS};
 use crate::layout::{Strided, Walk, strided, unit_number, walk};
-use crate::number::{Divisor, Specials, Wide, is_zero, specials};
+use crate::number::{Divisor, Specials, specials};
 use crate::permutation::{Pivots, permutation};
 
 /// A single unit takes matrices up to this size.
@@ -27,8 +27,6 @@ pub(super) enum Sides<'a> {
     Identity,
     /// The identity, times one number an item.
     Scaled(&'a Handle),
-    /// The identity, with the result transposed and times the determinant, singular or not.
-    Cofactors,
 }
 
 /// One triangle of the matrix, as the kernel reads that.
@@ -47,8 +45,6 @@ struct Plan {
     transposed: bool,
     given: bool,
     scaled: bool,
-    cofactors: bool,
-    breakdown: bool,
 }
 
 /// The dense solutions.
@@ -63,7 +59,7 @@ pub(super) fn run(
     let (b_layout, b, cols) = match sides {
         Sides::Given(layout, b) => (layout, b, layout.cols),
         Sides::Scaled(scales) => (&scalars, scales, n),
-        Sides::Identity | Sides::Cofactors => (&scalars, factors.a, n),
+        Sides::Identity => (&scalars, factors.a, n),
     };
     let x = launcher.floats(count * n * cols);
     if count * n * cols == 0 {
@@ -86,8 +82,6 @@ pub(super) fn run(
         transposed,
         given: matches!(sides, Sides::Given(..)),
         scaled: matches!(sides, Sides::Scaled(_)),
-        cofactors: matches!(sides, Sides::Cofactors),
-        breakdown: factors.breakdown && matches!(sides, Sides::Cofactors),
     };
     let (order, order_batch) =
         if plan.factors { orders(launcher, factors) } else { (factors.pivots.clone(), Vec::new()) };
@@ -101,8 +95,6 @@ pub(super) fn run(
             launcher.address,
             launcher.of_floats(factors.a),
             strided(&layout),
-            launcher.of_ints(factors.pivots),
-            strided(&factors.pivot_layout),
             launcher.of_ints(&order),
             walk(&order_batch),
             launcher.of_floats(b),
@@ -120,7 +112,7 @@ pub(super) fn run(
 }
 
 /// The permutations of the factors, of which a shared one is made once, and the walk through them.
-fn orders(launcher: &Launcher, factors: &Factors) -> (Handle, Vec<(usize, usize)>) {
+pub(super) fn orders(launcher: &Launcher, factors: &Factors) -> (Handle, Vec<(usize, usize)>) {
     let (all, n) = (factors.pivot_layout.batch.dims(), factors.layout.rows);
     let (mut distinct, mut through, mut len) = (Vec::new(), Vec::new(), n);
     for &(size, stride) in all {
@@ -147,7 +139,6 @@ struct Column {
     order: usize,
     result: usize,
     result_stride: usize,
-    singular: bool,
 }
 
 #[cube]
@@ -172,8 +163,6 @@ impl Column {
 fn substitute<F: Float>(
     a: &[F],
     layout: &Strided,
-    pivots: &[u32],
-    pivot_layout: &Strided,
     order: &[u32],
     order_batch: &Walk,
     b: &[F],
@@ -191,7 +180,7 @@ fn substitute<F: Float>(
     let matrix = layout.batch.offset(item);
     let judged = if comptime![plan.sweep.unit && !plan.factors] { 0usize.runtime() } else { n };
     let (first_zero, broken) = health::<F>(a, layout, matrix, judged);
-    let mut column = Column {
+    let column = Column {
         live: side < count * cols,
         lane,
         n,
@@ -199,15 +188,10 @@ fn substitute<F: Float>(
         order: order_batch.offset(item),
         result: item * n * cols + col,
         result_stride: cols,
-        singular: first_zero < judged,
     };
-    if plan.cofactors {
-        column.result = (item * n + col) * n;
-        column.result_stride = 1;
-    }
 
     // NaN in every row of the right side stays NaN in every row of the solution.
-    let hopeless = broken || (column.singular && comptime![plan.breakdown || !plan.cofactors]);
+    let hopeless = broken || first_zero < judged;
     let own = b_layout.batch.offset(item);
     if column.live {
         for i in range_stepped(lane, n, plan.group) {
@@ -231,17 +215,6 @@ fn substitute<F: Float>(
         let second = comptime![Sweep { lower: false, unit: !plan.sweep.unit }];
         sweep_through::<F>(a, layout, order, x, &mut solved, &column, second, plan);
     }
-    if plan.cofactors {
-        meet(plan);
-        let scale = nonzero_determinant::<F>(a, layout, pivots, pivot_layout, item, n);
-        if column.live {
-            for i in range_stepped(lane, n, plan.group) {
-                let value = scale.times(&Wide::<F>::of(x[column.result + i])).value();
-                let kept = select(i > first_zero, F::new(0.0f32), value);
-                x[column.result + i] = select(hopeless, F::cast_from(specials.nan), kept);
-            }
-        }
-    }
 }
 
 /// Lets a group see what its units have written to the result.
@@ -253,10 +226,6 @@ fn meet(#[comptime] plan: Plan) {
 }
 
 /// Solves with one triangle.
-///
-/// For cofactors the upper sweep applies `adj U` over the product of the nonzero pivots. As a pivot
-/// goes to zero, only the terms that are divided by it survive. So a zero pivot divides by one, and
-/// the rows above it see neither the right side nor the unknowns below it.
 #[cube]
 fn sweep_through<F: Float>(
     a: &[F],
@@ -274,19 +243,9 @@ fn sweep_through<F: Float>(
         let active = column.live && block + lane < n;
         let i = column.row(min(block + lane, n - 1), sweep);
         let mut sum = F::new(0.0f32);
-        let mut since = 0usize;
         if active {
             sum = x[column.place(order, i, plan)];
-            if comptime![plan.cofactors && !sweep.lower] {
-                for step in 0..select(column.singular, block + lane, 0) {
-                    let k = column.row(step, sweep);
-                    if is_zero::<F>(a[layout.at(column.matrix, k, k)]) {
-                        since = step;
-                        sum = F::new(0.0f32);
-                    }
-                }
-            }
-            for step in since..block {
+            for step in 0..block {
                 let k = column.row(step, sweep);
                 sum = fma(-a[layout.at(column.matrix, i, k)], x[column.place(order, k, plan)], sum);
             }
@@ -300,7 +259,7 @@ fn sweep_through<F: Float>(
                     solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
                 }
                 sync_cube();
-                if step < block + lane && step >= since {
+                if step < block + lane {
                     let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
                     sum = fma(-entry, solved[first + step - block], sum);
                 }

@@ -11,6 +11,7 @@ mod quick;
 mod segment;
 mod solve;
 mod tree;
+mod weights;
 
 use batchlin_core::tridiagonal::{Problem, Routine};
 use batchlin_core::{Element, Error, Result, spans};

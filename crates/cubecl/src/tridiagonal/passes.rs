@@ -3,106 +3,88 @@
 //! A unit owns a chunk of rows in registers and reduces it to a segment, or it reads one. A cube
 //! merges those in a tree.
 
-use batchlin_core::tridiagonal::Method;
+use batchlin_core::tridiagonal::{Method, Round};
 use cubecl::prelude::*;
 
-use super::entry::{of, size, splat, zero};
-use super::level::{Leaf, Level, Pass, Plan, Site, Stage};
+use super::entry::{of, zero};
+use super::level::{Leaf, Level, Pass, Plan, Site, Stage, is_pending};
 use super::lines::Systems;
 use super::segment::{EQUATION, unknown};
 use super::tree::{SLOT, climb, unknowns};
+use super::weights::{is_satisfied, normalize, weigh};
 use super::{careful, quick};
-use crate::number::{Specials, normalizer};
-
-/// The most sites of one cube in a retry. Usually it has nothing to do at any, and fewer cubes are
-/// done sooner.
-pub(super) const TURNS: usize = 8;
+use crate::number::Specials;
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub(super) fn of_segments<F: Float, N: Size>(
     own: &mut [Vector<F, N>],
     above: &mut [Vector<F, N>],
     info: &mut [u32],
+    marks: &mut [u32],
     level: &Level,
     specials: &Specials,
     #[comptime] plan: Plan,
     #[define(F)] _float: ElemType,
 ) {
-    let site = level.site(CUBE_POS);
-    if !site.live {
-        terminate!();
-    }
-    let leaf = level.leaf(&site);
-    let (at, each) = (leaf.index * level.count + leaf.system, level.leaves * level.count);
     let mut slots = Shared::<[Vector<F, N>]>::new_slice(comptime![SLOT * plan.units]);
-    #[unroll]
-    for number in 0..SLOT {
-        slots[number * plan.units + leaf.slot] = own[number * each + at];
-    }
-    climb::<F, N>(&mut slots, above, info, level, &site, specials, plan);
-    if comptime![plan.stage != Stage::Reduce] && leaf.live {
+    for number in range_stepped(CUBE_POS, level.sites(&*marks, plan), CUBE_COUNT) {
+        let site = level.site(number);
+        let leaf = level.leaf(&site);
+        let (at, each) = (leaf.index * level.count + leaf.system, level.leaves * level.count);
         #[unroll]
-        for number in 0..4usize {
-            own[number * each + at] = slots[number * plan.units + leaf.slot];
+        for number in 0..SLOT {
+            slots[number * plan.units + leaf.slot] = own[number * each + at];
         }
+        climb::<F, N>(&mut slots, above, info, marks, level, &site, specials, plan);
+        if comptime![plan.stage != Stage::Reduce] && leaf.live {
+            #[unroll]
+            for number in 0..4usize {
+                own[number * each + at] = slots[number * plan.units + leaf.slot];
+            }
+        }
+        sync_cube();
     }
 }
 
+/// `old` has the solutions of the round before, if this one is a repair.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub(super) fn of_rows<F: Float, N: Size>(
     lower: &[F],
     diag: &[F],
     upper: &[F],
     b: &[F],
+    old: &[F],
     x: &mut [F],
     above: &mut [Vector<F, N>],
     info: &mut [u32],
+    marks: &mut [u32],
     systems: &Systems,
     level: &Level,
     specials: &Specials,
+    round: u32,
     #[comptime] plan: Plan,
     #[define(F)] _float: ElemType,
 ) {
-    if comptime![plan.pass == Pass::Retry] {
-        let failed = failures(&*info, level);
-        for turn in 0..TURNS {
-            if workgroup_uniform_load(&failed[turn]) != 0 {
-                let site = level.site(CUBE_POS + turn * CUBE_COUNT);
+    if comptime![plan.pass.mark() > 0] {
+        for number in range_stepped(CUBE_POS, level.sites(&*marks, plan), CUBE_COUNT) {
+            let site = level.site(number);
+            if level.is_wanted(&*marks, &site, plan) {
                 solve::<F, N>(
-                    lower, diag, upper, b, x, above, info, systems, level, &site, specials, plan,
+                    lower, diag, upper, b, old, x, above, info, marks, systems, level, &site,
+                    specials, round, plan,
                 );
             }
+            sync_cube();
         }
     } else {
         let site = level.site(CUBE_POS);
         if site.live {
             solve::<F, N>(
-                lower, diag, upper, b, x, above, info, systems, level, &site, specials, plan,
+                lower, diag, upper, b, old, x, above, info, marks, systems, level, &site, specials,
+                round, plan,
             );
         }
     }
-}
-
-/// Whether the attempt has failed at each of this cube's sites. It holds after the next barrier.
-#[cube]
-fn failures(verdicts: &[u32], level: &Level) -> Shared<[u32]> {
-    let mut own = Array::<u32>::new(TURNS);
-    #[unroll]
-    for turn in 0..TURNS {
-        let site = level.site(CUBE_POS + turn * CUBE_COUNT);
-        own[turn] =
-            verdicts[level.place(&site, level.leaf(&site).system)] * u32::cast_from(site.live);
-    }
-    let mut failed = Shared::<[u32]>::new_slice(TURNS);
-    failed[UNIT_POS_X as usize % TURNS] = 0;
-    sync_cube();
-    #[unroll]
-    for turn in 0..TURNS {
-        if own[turn] != 0 {
-            failed[turn] = 1;
-        }
-    }
-    failed
 }
 
 #[cube]
@@ -111,21 +93,21 @@ fn solve<F: Float, N: Size>(
     diag: &[F],
     upper: &[F],
     b: &[F],
+    old: &[F],
     x: &mut [F],
     above: &mut [Vector<F, N>],
     info: &mut [u32],
+    marks: &mut [u32],
     systems: &Systems,
     level: &Level,
     site: &Site,
     specials: &Specials,
+    round: u32,
     #[comptime] plan: Plan,
 ) {
     let (leaf, m) = (level.leaf(site), systems.rows);
-    let mut pending = leaf.live;
-    if comptime![plan.pass == Pass::Retry] {
-        let verdict = info[level.place(site, leaf.system)];
-        pending = pending && verdict != 0;
-    }
+    let marked = is_pending(&*marks, leaf.system, plan);
+    let (output, own) = (&systems.output, systems.output.batch.offset(leaf.system));
     let mut start = leaf.index * plan.chunk;
     let mut len = plan.chunk.runtime();
     if plan.ragged {
@@ -135,8 +117,25 @@ fn solve<F: Float, N: Size>(
         start = min(start, last_start);
         len = select(leaf.index + 1 == level.leaves, m, next) - start;
     }
+    if comptime![plan.checks && plan.pass == Pass::Only && plan.stage != Stage::Substitute] {
+        if leaf.live && leaf.index == 0 {
+            marks[leaf.system] = 0;
+        }
+        sync_storage();
+    }
 
-    let rows = load::<F, N>(lower, diag, upper, b, systems, &leaf, start, len, plan);
+    let mut rows = load::<F, N>(lower, diag, upper, b, systems, &leaf, start, len, plan);
+    let mut before = Array::<Vector<F, N>>::new(comptime![plan.chunk + 2]);
+    if comptime![plan.pass == Pass::Repair] {
+        #[unroll]
+        for t in 0..comptime![plan.chunk + 2] {
+            before[t] = output.read::<F, N>(old, output.at(own, (start + t + m - 1) % m));
+        }
+        #[unroll]
+        for t in 0..plan.chunk {
+            weigh::<F, N>(&mut rows, &before, t, start + t, round);
+        }
+    }
     // This keeps the compiler from moving loads down among the arithmetic, where they wait in turn.
     sync_cube();
     let mut slots = Shared::<[Vector<F, N>]>::new_slice(comptime![SLOT * plan.units]);
@@ -145,29 +144,62 @@ fn solve<F: Float, N: Size>(
     } else {
         careful::reduce::<F, N>(&rows, len, &mut slots, leaf.slot, plan)
     };
-    climb::<F, N>(&mut slots, above, info, level, site, specials, plan);
-    if comptime![plan.stage != Stage::Reduce] && pending {
-        let mut known = unknowns::<F, N>(&slots, leaf.slot, plan);
-        let (output, own) = (&systems.output, systems.output.batch.offset(leaf.system));
-        output.write::<F, N>(x, output.at(own, start), known[1]);
-        if len > 1 {
-            output.write::<F, N>(x, output.at(own, start + len - 1), known[2]);
-        }
+    climb::<F, N>(&mut slots, above, info, marks, level, site, specials, plan);
+    if comptime![plan.stage != Stage::Reduce] && leaf.live && marked {
+        let found = substitute::<F, N>(&kept, unknowns::<F, N>(&slots, leaf.slot, plan), len, plan);
+        let mut satisfied = true;
         #[unroll]
-        for done in 0..comptime![plan.chunk - 2] {
-            let row = comptime![plan.chunk - 2 - done];
-            if row + 1 < len {
-                let value = if comptime![plan.pass == Pass::Attempt] {
-                    quick::inner::<F, N>(&kept, row, &known)
-                } else {
-                    unknown::<F, N>(&kept, comptime![(row - 1) * EQUATION], &known)
-                };
-                output.write::<F, N>(x, output.at(own, start + row), value);
-                known[3] = known[2];
-                known[2] = value;
+        for t in 0..plan.chunk {
+            if t < len {
+                let mut value = found[t + 1];
+                if comptime![plan.pass == Pass::Repair] {
+                    value = select(
+                        round == comptime![Round::Last as u32],
+                        value + before[t + 1],
+                        value,
+                    );
+                }
+                output.write::<F, N>(x, output.at(own, start + t), value);
+                if plan.checks {
+                    satisfied =
+                        select(is_satisfied::<F, N>(&mut rows, &found, t), satisfied, false);
+                }
             }
         }
+        if comptime![plan.checks] && !satisfied {
+            level.mark(marks, leaf.system, Pass::Repair);
+        }
     }
+}
+
+/// The unknown before a chunk, its own, and in all further places the one after it.
+#[cube]
+fn substitute<F: Float, N: Size>(
+    kept: &Array<Vector<F, N>>,
+    mut known: Array<Vector<F, N>>,
+    len: usize,
+    #[comptime] plan: Plan,
+) -> Array<Vector<F, N>> {
+    let (mut found, after) = (Array::<Vector<F, N>>::new(comptime![plan.chunk + 2]), known[3]);
+    found[0] = known[0];
+    found[1] = known[1];
+    found[plan.chunk] = select(len == plan.chunk, known[2], after);
+    found[plan.chunk + 1] = after;
+    #[unroll]
+    for done in 0..comptime![plan.chunk - 2] {
+        let row = comptime![plan.chunk - 2 - done];
+        if row + 1 < len {
+            let value = if comptime![plan.pass == Pass::Attempt] {
+                quick::inner::<F, N>(kept, row, &known)
+            } else {
+                unknown::<F, N>(kept, comptime![(row - 1) * EQUATION], &known)
+            };
+            known[3] = known[2];
+            known[2] = value;
+        }
+        found[row + 1] = select(row < len, known[2], after);
+    }
+    found
 }
 
 /// A chunk's rows, as lower, diagonal, upper and right side. The last one fills up the array, so
@@ -215,12 +247,7 @@ fn load<F: Float, N: Size>(
         // A rotation would lose a row that is far smaller than its neighbour.
         #[unroll]
         for t in 0..plan.chunk {
-            let beside = max(size::<F, N>(rows[4 * t]), size::<F, N>(rows[4 * t + 2]));
-            let scale = splat::<F, N>(normalizer::<F>(max(beside, size::<F, N>(rows[4 * t + 1]))));
-            #[unroll]
-            for at in 0..4usize {
-                rows[4 * t + at] *= scale;
-            }
+            normalize::<F, N>(&mut rows, t);
         }
     }
     rows

@@ -1,8 +1,10 @@
 //! Elimination of real rows without pivoting, which tells whether it was as stable as pivoting.
 //!
-//! It is if each pivot is the largest entry of its row or of its column, since then no entry grows.
+//! It is if each pivot is the largest entry of its row or of its column, and no diagonal entry grows
+//! much: unlike the former, that does not depend on the scales of the rows and columns.
 //! A segment made this way lacks two of its coefficients, and needs half the registers.
 
+use batchlin_core::tridiagonal::Round;
 use cubecl::prelude::*;
 
 use super::entry::{less, re, size, splat, zero};
@@ -19,10 +21,27 @@ const KEPT: usize = 3;
 /// Where a slot has the numbers of a segment's two rows.
 const PLACES: [usize; 2 * ROW] = [0, 1, 2, 4, 6, 7, 8, 9];
 
-/// Whether an entry has lost so much to cancellation that careful rounding might make it zero.
 #[cube]
-fn has_cancelled<F: Float, N: Size>(now: Vector<F, N>, before: Vector<F, N>) -> bool {
-    size::<F, N>(now) * F::new(65536.0f32) < size::<F, N>(before)
+fn has_grown<F: Float, N: Size>(now: Vector<F, N>, before: Vector<F, N>) -> bool {
+    size::<F, N>(now) > size::<F, N>(before) * F::new(comptime![Round::GROWTH as f32])
+}
+
+/// Whether a diagonal entry has grown, or lost so much to cancellation that careful rounding might
+/// make it zero.
+#[cube]
+fn has_strayed<F: Float, N: Size>(now: Vector<F, N>, before: Vector<F, N>) -> bool {
+    let cancelled = size::<F, N>(now) * F::new(65536.0f32) < size::<F, N>(before);
+    select(cancelled, true, has_grown::<F, N>(now, before))
+}
+
+/// [`UNSAFE`] or 0, for the last two equations of a system, of three numbers each.
+#[cube]
+pub(super) fn closing_fault<F: Float, N: Size>(work: &Array<Vector<F, N>>) -> u32 {
+    let bound = size::<F, N>(work[0]) * F::new(comptime![Round::SLACK as f32]);
+    let leads = min(size::<F, N>(work[1]), size::<F, N>(work[3])) <= bound;
+    let grown = has_grown::<F, N>(less::<F, N>(work[4], work[3], work[1] / work[0]), work[4]);
+    let moderate = is_moderate::<F>(re::<F, N>(work[0]));
+    select(leads && moderate && !grown, 0, UNSAFE)
 }
 
 /// Adds the row at `rows[from..]` to a segment, and eliminates the segment's last unknown into
@@ -38,7 +57,7 @@ fn append<F: Float, N: Size>(
     let (above, below, pivot) = (segment[2], rows[from], segment[ROW + 1]);
     let (left, right) = (segment[ROW], segment[ROW + 2]);
     // Rounding must not fail a matrix that is only just dominant.
-    let bound = size::<F, N>(pivot) * F::new(1.03f32);
+    let bound = size::<F, N>(pivot) * F::new(comptime![Round::SLACK as f32]);
     let (left_fits, right_fits) = (size::<F, N>(left) <= bound, size::<F, N>(right) <= bound);
     let (above_fits, below_fits) = (size::<F, N>(above) <= bound, size::<F, N>(below) <= bound);
 
@@ -56,9 +75,9 @@ fn append<F: Float, N: Size>(
     segment[ROW + 3] = less::<F, N>(rows[from + 3], below, side);
 
     let moderate = is_moderate::<F>(re::<F, N>(pivot));
-    let cancelled = has_cancelled::<F, N>(segment[ROW + 1], rows[from + 1]);
+    let strayed = has_strayed::<F, N>(segment[ROW + 1], rows[from + 1]);
     let leads = (left_fits && right_fits) || (above_fits && below_fits);
-    select(leads && moderate && !cancelled, 0, UNSAFE)
+    select(leads && moderate && !strayed, 0, UNSAFE)
 }
 
 /// The unknown of the row at `kept[from..]`.
@@ -96,7 +115,7 @@ fn write<F: Float, N: Size>(
     for at in 0..comptime![2 * ROW] {
         slots[comptime![PLACES[at] * plan.units] + slot] = segment[at];
     }
-    let fault = select(has_cancelled::<F, N>(segment[1], began), UNSAFE, fault);
+    let fault = select(has_strayed::<F, N>(segment[1], began), UNSAFE, fault);
     slots[FAULT * plan.units + slot] = splat::<F, N>(F::cast_from(fault));
 }
 

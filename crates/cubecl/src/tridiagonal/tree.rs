@@ -7,7 +7,7 @@
 use cubecl::prelude::*;
 
 use super::entry::{im, less, re, splat};
-use super::level::{Level, Pass, Plan, Site, Stage};
+use super::level::{Level, Pass, Plan, Site, Stage, is_pending};
 use super::segment::{EQUATION, Equations, NOT_FINITE, SINGULAR, eliminate};
 use super::{careful, quick};
 use crate::number::{Specials, is_finite};
@@ -23,6 +23,7 @@ pub(super) fn climb<F: Float, N: Size>(
     slots: &mut Shared<[Vector<F, N>]>,
     above: &mut [Vector<F, N>],
     info: &mut [u32],
+    marks: &mut [u32],
     level: &Level,
     site: &Site,
     specials: &Specials,
@@ -48,13 +49,8 @@ pub(super) fn climb<F: Float, N: Size>(
     sync_cube();
     let system = site.first + within;
     if pair == 0 && system < level.count {
-        let (own, each) = (level.place(site, system), level.tiles * level.count);
-        let mut pending = true;
-        if comptime![plan.pass == Pass::Retry] {
-            pending = info[own] != 0;
-        }
-        if pending {
-            summit::<F, N>(slots, within, above, info, own, each, specials, plan);
+        if is_pending(&*marks, system, plan) {
+            summit::<F, N>(slots, within, above, info, marks, level, site, specials, plan);
         }
     }
     if comptime![plan.stage != Stage::Reduce] {
@@ -76,32 +72,37 @@ pub(super) fn climb<F: Float, N: Size>(
     }
 }
 
-/// Does the stage's work on a tile's segment. The tile is number `own` of `each`.
+/// Does the stage's work on a tile's segment.
 #[cube]
 fn summit<F: Float, N: Size>(
     slots: &mut Shared<[Vector<F, N>]>,
     slot: usize,
     above: &mut [Vector<F, N>],
     info: &mut [u32],
-    own: usize,
-    each: usize,
+    marks: &mut [u32],
+    level: &Level,
+    site: &Site,
     specials: &Specials,
     #[comptime] plan: Plan,
 ) {
+    let system = site.first + slot;
+    let (own, each) = (level.place(site, system), level.tiles * level.count);
     if comptime![plan.stage == Stage::Whole] {
         let fault = close::<F, N>(slots, slot, specials, plan);
+        if plan.info {
+            info[system] = u32::cast_from(fault == SINGULAR);
+        }
         if comptime![plan.pass == Pass::Attempt] {
-            info[own] = fault;
-        } else if plan.info {
-            info[own] = u32::cast_from(fault == SINGULAR);
+            if fault == 0 || fault == SINGULAR {
+                marks[system] = 0;
+            } else {
+                level.mark(marks, system, Pass::Retry);
+            }
         }
     } else if comptime![plan.stage == Stage::Reduce] {
         #[unroll]
         for number in 0..SLOT {
             above[number * each + own] = slots[number * plan.units + slot];
-        }
-        if comptime![plan.pass == Pass::Attempt] {
-            info[own] = fault_of::<F, N>(&*slots, slot, plan);
         }
     } else {
         #[unroll]
@@ -154,6 +155,9 @@ fn close<F: Float, N: Size>(
         work[equation * 3 + 2] = slots[own + 4 * plan.units];
     }
     let mut fault = fault_of::<F, N>(&*slots, slot, plan);
+    if comptime![plan.pass == Pass::Attempt] {
+        fault = max(fault, quick::closing_fault::<F, N>(&work));
+    }
     #[unroll]
     for step in 0..2usize {
         fault = max(fault, eliminate::<F, N>(&mut work, step, shape));
