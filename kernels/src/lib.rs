@@ -37,3 +37,6 @@ pub struct Kernel {
 
 /// Element types and batch offsets, for all kernels.
 pub const COMMON: Source = source!("common.cuh");
+
+/// Does nothing. It is for questions to the driver that need a kernel.
+pub static IDLE: Kernel = Kernel { entry: "idle", source: source!("idle.cu"), headers: &[] };

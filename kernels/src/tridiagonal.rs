@@ -10,7 +10,9 @@ const HEADERS: &[Source] = &[
     source!("tridiagonal/number.cuh"),
     source!("tridiagonal/problem.cuh"),
     source!("tridiagonal/quick.cuh"),
+    source!("tridiagonal/rounds.cuh"),
     source!("tridiagonal/sides.cuh"),
+    source!("tridiagonal/solution.cuh"),
     source!("tridiagonal/tile.cuh"),
     source!("tridiagonal/tree.cuh"),
 ];
@@ -26,6 +28,13 @@ pub static SOLVE: Kernel = Kernel {
 pub static SEGMENTS: Kernel = Kernel {
     entry: "tridiagonal_segments",
     source: source!("tridiagonal/segments.cu"),
+    headers: HEADERS,
+};
+
+/// The rounds after the first, where those take a launch of their own.
+pub static LATER: Kernel = Kernel {
+    entry: "tridiagonal_later",
+    source: source!("tridiagonal/later.cu"),
     headers: HEADERS,
 };
 

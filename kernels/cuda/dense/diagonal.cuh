@@ -1,5 +1,5 @@
-// What the diagonal of the factors tells: info, the determinant, and the slow but safe routes to
-// the cofactors and the norm. `a(i, j)` gives an entry of the factors, and `pivot(k)` a pivot.
+// What the diagonal of the factors tells: info and the determinant.
+// `a(i, j)` gives an entry of the factors, and `pivot(k)` a pivot.
 #pragma once
 #include "dense/scalar.cuh"
 
@@ -71,70 +71,4 @@ DEVICE void write_determinant(const Arguments& job, u64 item, Product product, H
   } else {
     job.result[item] = Result(T(product.times(1.0)));
   }
-}
-
-// What multiplies the transposed inverse in a determinant's gradient.
-struct Weight {
-  T gain;        // zero, NaN, or the factor
-  bool careful;  // whether `cofactor_row` must supply the entries instead, with a gain of one
-
-  DEVICE Weight(T grad, Product product, Health health, bool breakdown) {
-    constexpr T TINY = SINGLE ? 0x1p-126 : 0x1p-1022;
-    const bool unknown = health.broken || (health.singular() && (LOG || breakdown));
-    const T factor = LOG ? grad : T(product.times(grad));
-    careful = !LOG && grad != 0 && !unknown &&
-              (health.singular() || !is_finite(factor) || fabs(factor) < TINY);
-    gain = grad == 0 ? T(0) : unknown ? not_a_number<T>() : careful ? T(1) : factor;
-  }
-};
-
-// Row `j` of the cofactor matrix, times `scale`, into `line(0..n)`. `cofactor_row` in batchlin-cpu
-// derives it.
-template <class Factors, class Pivot, class Line>
-DEVICE void cofactor_row(Factors a, Pivot pivot, int n, int j, Product scale, Line line) {
-  for (int k = 0; k < n; k++) j = j == k ? pivot(k) : j == pivot(k) ? k : j;
-#pragma unroll 1
-  for (int i = 0; i < n; i++) {
-    T sum = i == j;
-#pragma unroll 1
-    for (int k = j; k < i; k++) sum = fma(-a(i, k), line(k), sum);
-    line(i) = sum;
-  }
-  int end = n;
-  bool restarted = false;
-#pragma unroll 1
-  for (int i = n - 1; i >= 0; i--) {
-    T sum = restarted ? T(0) : line(i);
-#pragma unroll 1
-    for (int k = i + 1; k < end; k++) sum = fma(-a(i, k), line(k), sum);
-    if (a(i, i) == 0) end = i + 1, restarted = true;
-    line(i) = pivot_divisor(a(i, i))(sum);
-  }
-#pragma unroll 1
-  for (int i = 0; i < n; i++) line(i) = i < end ? T(scale.times(line(i))) : T(0);
-}
-
-// The largest 1-norm among columns `first`, `first + step`, ... of L U.
-template <class Factors>
-DEVICE T product_norm(Factors a, int n, int first, int step) {
-  T norm = 0;
-#pragma unroll 1
-  for (int j = first; j < n; j += step) {
-    T column = 0;
-#pragma unroll 1
-    for (int i = 0; i < n; i++) {
-      T entry = i <= j ? a(i, j) : T(0);
-      for (int k = 0; k < min(i, j + 1); k++) entry = fma(a(i, k), a(k, j), entry);
-      column += fabs(entry);
-    }
-    norm = larger(norm, column);
-  }
-  return norm;
-}
-
-// `inverse_norm` is the norm of the inverse times `min(norm, 1)`, which keeps it in range.
-DEVICE Result reciprocal_condition(T norm, T inverse_norm, Health health, bool breakdown) {
-  if (health.broken || (health.singular() && breakdown)) return Result(not_a_number<T>());
-  if (health.singular() || !is_finite(inverse_norm)) return Result(T(0));
-  return Result(fmin(norm, T(1)) / norm / inverse_norm);
 }

@@ -4,8 +4,9 @@
 // rows, then one warp or several. A warp or block (the team) copies its matrices in and out
 // together, so that global accesses coalesce and each byte crosses the bus once. In between it
 // factors them, unless they come factored, and runs the task on the factors where they lie.
-#include "dense/diagonal.cuh"
+#include "dense/cofactors.cuh"
 #include "dense/factor.cuh"
+#include "dense/norms.cuh"
 #include "dense/substitute.cuh"
 
 constexpr bool READS_B = TASK == SOLVE || TASK >= SOLVE_GRAD;
@@ -184,19 +185,18 @@ struct Worker {
     const T grad = has_unit() ? T(job.b.data[job.b.batch.offset(unit())]) : T(0);
     const Product product = LOG ? Product{} : determinant();
     const Weight weight(grad, product, health, job.breakdown);
-    set_identity(1);
+    set_identity(weight.start);
     solve<true>();
     team_sync();
-    for (int j = lane; weight.careful && j < N; j += GROUP) {
-      cofactor_row(entries(), pivots(), N, j, product * Product::of(grad),
-                   [&](int i) -> T& { return sides(slot)(j, i); });
-    }
+    for (int j = lane; j < N && has_unit(); j += GROUP)
+      weight.finish(entries(), pivots(), N, j, [&](int i) -> T& { return sides(slot)(i, j); });
     return weight.gain;
   }
 
   DEVICE void condition(Health health) const {
-    const T norm = across<LANES>(product_norm(entries(), N, lane % LANES, LANES), larger);
-    set_identity(fmin(norm, T(1)));
+    const T shrink = shrinkage(entries(), N);
+    const T norm = across<LANES>(product_norm(entries(), shrink, N, lane % LANES, LANES), larger);
+    set_identity(inverse_scale(norm, shrink));
     solve<false>();
     team_sync();
     T inverse_norm = 0;
@@ -207,7 +207,7 @@ struct Worker {
     }
     inverse_norm = across<LANES>(inverse_norm, larger);
     if (reports())
-      job.result[unit()] = reciprocal_condition(norm, inverse_norm, health, job.breakdown);
+      job.result[unit()] = reciprocal_condition(norm, shrink, inverse_norm, health, job.breakdown);
   }
 
   DEVICE T gained(int s, T value) const {

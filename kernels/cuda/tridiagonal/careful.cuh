@@ -1,6 +1,6 @@
 // Elimination that chooses among all the equations that hold an unknown, or rotates them. It is
-// Gaussian elimination, or QR, of the matrix with its columns reordered, so it cannot break down on
-// a regular matrix, whatever its blocks are. With METHOD == THOMAS it keeps the diagonal pivots.
+// Gaussian elimination, or QR, of the matrix with its columns reordered, so a singular block does
+// no harm. Or it keeps the diagonal pivots, as WAY says.
 #pragma once
 #include "tridiagonal/chunk.cuh"
 
@@ -85,13 +85,13 @@ DEVICE u32 judge_pivot(Number pivot) {
 
 // Removes the target from `others`, giving `rest`, and returns the equation that defines it, with
 // an implied coefficient of one.
-template <int N, int OTHERS>
+template <int WAY, int N, int OTHERS>
 DEVICE Equation<N - 1> eliminate(Equation<N> pivot, Equation<N> (&others)[OTHERS],
                                  Equation<N - 1> (&rest)[OTHERS], u32& findings) {
-  if (METHOD == QR) {
+  if (WAY == QR) {
 #pragma unroll
     for (int r = 0; r < OTHERS; r++) rotate(pivot, others[r]);
-  } else if (METHOD != THOMAS) {
+  } else if (WAY == LU) {
     choose_pivot(pivot, others);
   }
   findings |= judge_pivot(pivot.at[TARGET]);
@@ -100,7 +100,7 @@ DEVICE Equation<N - 1> eliminate(Equation<N> pivot, Equation<N> (&others)[OTHERS
   for (int r = 0; r < OTHERS; r++) {
     const Number multiplier = divisor.divide_exactly(others[r].at[TARGET]);
     rest[r] = without_target(others[r], pivot, [&](Number own, Number pivots) {
-      return METHOD == QR ? own : minus_product(own, multiplier, pivots);
+      return WAY == QR ? own : minus_product(own, multiplier, pivots);
     });
   }
   return without_target(pivot, pivot, [&](Number own, Number) { return divisor.divide(own); });
@@ -124,6 +124,27 @@ DEVICE Equation<N> widened(const Equation<4>& e) {
   return wide;
 }
 
+// Solves the segment of a whole system, whose ends meet: x[-1] is x[m-1], and x[m] is x[0]. The
+// coefficients of those two are zero unless the system is periodic.
+template <int WAY>
+DEVICE Ends close(const Segment& whole, u32& findings) {
+  const auto wrapped = [](const Equation<4>& e) {
+    return Equation<4>{{number(0), number(0), e.at[1] + e.at[3], e.at[2] + e.at[0]}, e.rhs};
+  };
+  Equation<4> other[1] = {wrapped(whole.bottom)};
+  Equation<3> rest[1];
+  const Equation<3> top = eliminate<WAY>(wrapped(whole.top), other, rest, findings);
+  findings |= judge_pivot(rest[0].at[TARGET]);
+  const Divisor divisor(rest[0].at[TARGET]);
+  const bool broken = findings & (SINGULAR | NOT_FINITE);
+  const Sides last = each_side(
+      [&](int k) { return broken ? undefined() : divisor.divide_exactly(rest[0].rhs.at[k]); });
+  const Sides first = minus_product(top.rhs, top.at[TARGET], last);
+  return {last, first, last, first};
+}
+
+// WAY is THOMAS, LU or QR.
+template <int WAY>
 struct Careful {
   using Reduced = Segment;
   // x[k] from x[i-1], x[i], x[k+1] and x[k+2], in the run that starts at row i.
@@ -142,7 +163,7 @@ struct Careful {
       if (i < c.count) {
         Equation<5> others[2] = {widened<5, 0>(run[0]),
                                  {{zero, zero, c.lower[i], c.diag[i], c.upper[i]}, c.side(i)}};
-        solved[i - 2] = eliminate(widened<5, 0>(run[1]), others, run, findings);
+        solved[i - 2] = eliminate<WAY>(widened<5, 0>(run[1]), others, run, findings);
       }
     }
     return {run[0], run[1]};
@@ -154,14 +175,18 @@ struct Careful {
     Equation<5> rest[3];
     Equation<4> run[2];
     Joint joint;
-    joint.left = eliminate(widened<6, 0>(left.bottom), three, rest, findings);
+    joint.left = eliminate<WAY>(widened<6, 0>(left.bottom), three, rest, findings);
     Equation<5> two[2] = {rest[0], rest[2]};
-    joint.right = eliminate(rest[1], two, run, findings);
+    joint.right = eliminate<WAY>(rest[1], two, run, findings);
     left = {run[0], run[1]};
     return joint;
   }
 
   DEVICE static Segment segment(const Segment& run) { return run; }
+  DEVICE static Segment reduced(const Segment& run) { return run; }
+  DEVICE static Ends close(const Segment& whole, u32& findings) {
+    return ::close<WAY>(whole, findings);
+  }
 
   DEVICE static void split(const Joint& joint, const Ends& ends, Sides& left_last,
                            Sides& right_first) {
@@ -174,21 +199,3 @@ struct Careful {
     return evaluate(solved, {ends.before, ends.first, next, after_next});
   }
 };
-
-// Solves the segment of a whole system, whose ends meet: x[-1] is x[m-1], and x[m] is x[0]. The
-// coefficients of those two are zero unless the system is periodic.
-DEVICE Ends close(const Segment& whole, u32& findings) {
-  const auto wrapped = [](const Equation<4>& e) {
-    return Equation<4>{{number(0), number(0), e.at[1] + e.at[3], e.at[2] + e.at[0]}, e.rhs};
-  };
-  Equation<4> other[1] = {wrapped(whole.bottom)};
-  Equation<3> rest[1];
-  const Equation<3> top = eliminate(wrapped(whole.top), other, rest, findings);
-  findings |= judge_pivot(rest[0].at[TARGET]);
-  const Divisor divisor(rest[0].at[TARGET]);
-  const bool broken = findings & (SINGULAR | NOT_FINITE);
-  const Sides last = each_side(
-      [&](int k) { return broken ? undefined() : divisor.divide_exactly(rest[0].rhs.at[k]); });
-  const Sides first = minus_product(top.rhs, top.at[TARGET], last);
-  return {last, first, last, first};
-}

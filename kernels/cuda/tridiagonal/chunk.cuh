@@ -12,7 +12,7 @@ enum Finding : u32 {
   NOT_FINITE = 2,
   // The right side is not all zero. Tracked for gradients only.
   DRIVEN = 4,
-  // The run needs the careful elimination.
+  // The run needs a careful elimination.
   UNSAFE = 8,
   // The run takes no part in this pass.
   ABSENT = 16,

@@ -25,7 +25,8 @@ DEVICE Wide normalized(Wide w) {
 #pragma unroll 1
   for (;;) {
     const double size = fabs(w.values[0]) + (VALUES == 2 ? fabs(w.values[VALUES - 1]) : 0);
-    if ((size >= 1 / STEP && size <= STEP) || !isfinite(size)) return w;
+    if (size >= 1 / STEP && size <= STEP) return w;
+    if (!isfinite(size)) return w.steps = 0, w;
     if (size == 0) return {{}, LOWEST};
     for (double& value : w.values) value *= size > STEP ? 1 / STEP : STEP;
     w.steps += size > STEP ? 1 : -1;

@@ -3,7 +3,7 @@
 #pragma once
 #include "tridiagonal/number.cuh"
 
-// The values of METHOD.
+// The values of METHOD, for which LU is AUTO, and the ways of `Careful`.
 enum { AUTO, THOMAS, LU, QR };
 
 // Row i of a system is at `data + i * row`, plus the system's offset. The corner entry of an

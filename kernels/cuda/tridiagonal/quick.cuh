@@ -1,11 +1,11 @@
 // Elimination without pivoting, which reports UNSAFE unless it was as stable as pivoting.
 //
 // A pivot that is the largest entry of its row, or of its column, creates no off-diagonal entry
-// larger than those it removes, and changes a diagonal entry by no more than that. So nothing
-// grows. Matrices that are diagonally dominant by rows or by columns pass, in any order of
-// elimination.
+// larger than those it removes. That depends on the scales of the rows and columns, so no diagonal
+// entry may grow much either, which does not. Matrices that are diagonally dominant by rows or by
+// columns pass, in any order of elimination.
 #pragma once
-#include "tridiagonal/chunk.cuh"
+#include "tridiagonal/careful.cuh"
 
 struct Quick {
   // `lower x[i-1] + diag x[i] + upper x[i+1] = rhs`, where eliminated unknowns are skipped.
@@ -35,8 +35,16 @@ struct Quick {
   static constexpr Real CANCELLED = COMPLEX ? 0x1p-32 : 0x1p-16;
   static constexpr Real SMALLEST = DOUBLE ? Real(0x1p-1000) : Real(0x1p-120);
 
+  static constexpr Real GROWTH = COMPLEX ? 16 : 4;
+
   DEVICE static bool has_cancelled(Number now, Number before) {
     return !(weight(now) >= CANCELLED * weight(before));
+  }
+  DEVICE static bool has_grown(Number now, Number before) {
+    return METHOD == AUTO && weight(now) > GROWTH * weight(before);
+  }
+  DEVICE static bool is_moderate(Number pivot) {
+    return weight(pivot) >= SMALLEST && weight(pivot) <= 1 / SMALLEST;
   }
 
   // Whether some diagonal entry leads neither its row nor its column, so that trying is a waste.
@@ -57,7 +65,7 @@ struct Quick {
     Row& top = run.top;
     const Row pivot = run.bottom;
     const Real size = weight(pivot.diag);
-    unsafe |= !(size >= SMALLEST && size <= 1 / SMALLEST);
+    unsafe |= !is_moderate(pivot.diag);
     const Number inverse = inverse_of_normal(pivot.diag);
     const Solved solved{pivot.lower * inverse, pivot.upper * inverse, pivot.rhs * inverse};
     run.bottom = {-(row.lower * solved.first), minus_product(row.diag, row.lower, solved.next),
@@ -68,14 +76,15 @@ struct Quick {
       const bool leads_column = weight(top.upper) <= bound && weight(row.lower) <= bound;
       unsafe |= !(leads_row || leads_column);
     }
-    unsafe |= has_cancelled(run.bottom.diag, row.diag);
+    unsafe |= has_cancelled(run.bottom.diag, row.diag) | has_grown(run.bottom.diag, row.diag);
     top = {top.lower, minus_product(top.diag, top.upper, solved.first), -(top.upper * solved.next),
            minus_product(top.rhs, top.upper, solved.rhs)};
     return solved;
   }
 
   DEVICE static u32 verdict(bool unsafe, const Reduced& run, Number top_diag) {
-    return unsafe || has_cancelled(run.top.diag, top_diag) ? UNSAFE : 0;
+    const Number now = run.top.diag;
+    return unsafe | has_cancelled(now, top_diag) | has_grown(now, top_diag) ? UNSAFE : 0;
   }
 
   DEVICE static Reduced reduce(const Chunk& c, Solved (&solved)[ROWS - 2], u32& findings) {
@@ -102,6 +111,21 @@ struct Quick {
     const Number zero = number(0);
     return {{{run.top.lower, run.top.diag, run.top.upper, zero}, run.top.rhs},
             {{zero, run.bottom.lower, run.bottom.diag, run.bottom.upper}, run.bottom.rhs}};
+  }
+
+  DEVICE static Reduced reduced(const Segment& run) {
+    return {{run.top.at[0], run.top.at[1], run.top.at[2], run.top.rhs},
+            {run.bottom.at[1], run.bottom.at[2], run.bottom.at[3], run.bottom.rhs}};
+  }
+
+  DEVICE static Ends close(const Segment& whole, u32& findings) {
+    const auto [top, bottom] = reduced(whole);
+    const Number beside = top.lower + top.upper, below = bottom.lower + bottom.upper;
+    const Number last = minus_product(bottom.diag, below, beside * inverse_of_normal(top.diag));
+    const bool leads = fmin(weight(beside), weight(below)) <= weight(top.diag) * (1 / SLACK);
+    if (METHOD == AUTO && (!is_moderate(top.diag) || !leads || has_grown(last, bottom.diag)))
+      findings |= UNSAFE;
+    return ::close<THOMAS>(whole, findings);
   }
 
   DEVICE static void split(const Joint& joint, const Ends& ends, Sides& left_last,

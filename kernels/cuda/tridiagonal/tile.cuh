@@ -6,9 +6,21 @@
 
 enum Phase : u32 { WHOLE, REDUCE, FINISH };
 
+// What the first round leaves to later.cu. It starts as zeros, but for `round`.
+struct Backlog {
+  u32 tickets, finished;
+  // Whether any system needs this `Round`.
+  u32 needed[6];
+
+  // The last round that each system is known to need. These follow the struct.
+  DEVICE volatile u32& round(u64 system) volatile { return ((volatile u32*)(this + 1))[system]; }
+};
+
 struct Tiling {
   // One record for each leaf when leaves are segments, and for each tile unless the phase is WHOLE.
   Number *leaf_records, *tile_records;
+  // Null unless this is a first round whose later ones take a launch of their own.
+  Backlog* backlog;
   // The number of each `Family`, and of the consecutive systems that have one matrix.
   u64 families, sharing;
   // The leaves and the tiles of each system, and the blocks that cover one tile of all systems.
@@ -43,23 +55,31 @@ struct Record {
 struct Tile {
   const Problem& problem;
   const Tiling& tiling;
+  u32 phase;
   Tree tree;
   u32 index, first_leaf;
   u64 first_system;
   // The run that this thread reduces.
   int own_system, own_leaf;
 
-  DEVICE explicit Tile(const Arguments& arguments)
-      : problem(arguments.problem), tiling(arguments.tiling) {
-    // Volatile, so that a second pass finds its place again and the first need not keep it.
-    u32 thread, block;
-    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  // Volatile, so that a second pass finds its place again and the first need not keep it.
+  DEVICE static u32 own_block(const Tiling& tiling) {
+    u32 block;
     asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
+    // The last pass starts where the first one ended, which is still in the cache.
+    return CLUSTER == 1 && tiling.phase == FINISH ? gridDim.x - 1 - block : block;
+  }
+
+  DEVICE explicit Tile(const Arguments& a)
+      : Tile(a.problem, a.tiling, a.tiling.phase, own_block(a.tiling)) {}
+
+  DEVICE Tile(const Problem& problem, const Tiling& tiling, u32 phase, u32 block)
+      : problem(problem), tiling(tiling), phase(phase) {
+    u32 thread;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
     u32 group = block / CLUSTER;
     index = block % CLUSTER;
-    if (CLUSTER == 1 && tiling.phase != WHOLE) {
-      // The last pass starts where the first one ended, which is still in the cache.
-      if (tiling.phase == FINISH) block = gridDim.x - 1 - block;
+    if (CLUSTER == 1 && phase != WHOLE) {
       const u32 side = INTERLEAVED ? tiling.groups : tiling.tiles;
       const u32 slow = block / side, fast = block - slow * side;
       group = INTERLEAVED ? fast : slow;
@@ -99,19 +119,23 @@ struct Tile {
     if (top.place() != 0) return;
     const Slot root = top.root();
     u32 findings = root.findings();
-    if (findings & (UNSAFE | ABSENT)) return;
+    // THOMAS does an unsafe run again at once. AUTO lets the finding reach the whole system.
+    if (findings & ABSENT || (METHOD == THOMAS && findings & UNSAFE)) return;
     const u64 system = first_system + top.system();
     const Segment whole = Way::segment(root.read<typename Way::Reduced>());
-    if (CLUSTER > 1 || tiling.phase == WHOLE) {
-      root.write(close(whole, findings));
-      if (problem.info && index == 0) {
-        const Family family(system, tiling.sharing);
-        for (int k = 0; k < SIDES; k++) problem.info[family.system(k)] = findings & SINGULAR;
+    if (CLUSTER > 1 || phase == WHOLE) {
+      root.write(Way::close(whole, findings));
+      const Family family(system, tiling.sharing);
+      const bool doubted = findings & UNSAFE;
+      for (int k = 0; k < SIDES && index == 0; k++) {
+        if (problem.info) problem.info[family.system(k)] = findings & SINGULAR;
+        if (tiling.backlog) tiling.backlog->round(family.system(k)) = doubted;
       }
+      if (tiling.backlog && doubted) tiling.backlog->needed[1] = true;
     } else {
       const Record above = record(tiling.tile_records, tiling.tiles, system, index);
-      if (tiling.phase == REDUCE) above.write(whole, findings);
-      if (tiling.phase == FINISH) root.write(above.read<Ends>(findings));
+      if (phase == REDUCE) above.write(whole, findings);
+      if (phase == FINISH) root.write(above.read<Ends>(findings));
     }
     root.findings() = findings;
   }
@@ -155,9 +179,38 @@ struct Tile {
       turn_in_cluster<Way>();
     else
       turn<Way>(tree);
-    if (tiling.phase == REDUCE)
+    if (phase == REDUCE)
       __syncthreads();
     else
       tree.split_down<Way>();
+  }
+
+  // The same where the leaves are the segments of a level below, for the systems that are
+  // `pending`.
+  template <class Way>
+  DEVICE void climb_from_records(bool pending) const {
+    const Record own = record(tiling.leaf_records, tiling.leaves, system(), first_leaf + own_leaf);
+    u32 findings = pending ? 0 : ABSENT;
+    if (pending) own_slot().write(Way::reduced(own.read<Segment>(findings)));
+    if (has_slot()) own_slot().findings() = findings;
+    climb<Way>();
+    if (pending && phase != REDUCE) own.write(own_ends(), verdict());
+  }
+
+  // Whether `vote` holds for any leaf of this thread's system. It overwrites the verdicts, and a
+  // barrier must follow before they are written again.
+  DEVICE bool anywhere_in_system(bool vote) const {
+    if (!__syncthreads_or(vote) && CLUSTER == 1) return false;
+    if (has_slot() && own_leaf == 0) verdict() = 0;
+    __syncthreads();
+    if (vote) atomicOr(&verdict(), 1);
+    if (CLUSTER == 1) __syncthreads();
+    arrive_in_cluster();
+    wait_for_cluster();
+    bool found = false;
+    for (u32 rank = 0; rank < CLUSTER && has_slot(); rank++) found |= *in_block(&verdict(), rank);
+    arrive_in_cluster();
+    wait_for_cluster();
+    return found;
   }
 };

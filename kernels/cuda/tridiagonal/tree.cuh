@@ -8,8 +8,9 @@
 #include "tridiagonal/careful.cuh"
 
 // The numbers in a slot.
-constexpr int RECORD = sizeof(Careful::Joint) / sizeof(Number);
-static_assert(sizeof(Ends) < sizeof(Careful::Joint), "a slot holds the largest of its contents");
+constexpr int RECORD = sizeof(Careful<LU>::Joint) / sizeof(Number);
+static_assert(sizeof(Ends) < sizeof(Careful<LU>::Joint),
+              "a slot holds the largest of its contents");
 extern __shared__ Number slot_numbers[];
 
 // A value made of numbers only, kept in memory `stride` apart.

@@ -118,7 +118,7 @@ impl Blocked<'_> {
     fn panel_width(&self, outer: &Range<usize>) -> usize {
         let rows = self.job.a.layout.rows - outer.start;
         let suits = |&width: &usize| {
-            width < 2 * self.job.steps() && rows <= self.capacity(width) * self.limits.cluster()
+            width < 2 * self.job.steps() && rows <= self.capacity(width) * self.limits.cluster
         };
         PANEL_WIDTHS.into_iter().find(suits).unwrap_or(PANEL_WIDTHS[PANEL_WIDTHS.len() - 1])
     }
@@ -126,7 +126,7 @@ impl Blocked<'_> {
     fn panel(&self, columns: &Range<usize>, width: usize) -> Launch {
         let (count, rows) = (self.job.count(), self.job.a.layout.rows - columns.start);
         let variant = |kernel| specialised(kernel, self.job).with("WIDTH", width);
-        let (needed, most) = (rows.div_ceil(self.capacity(width)), self.limits.cluster());
+        let (needed, most) = (rows.div_ceil(self.capacity(width)), self.limits.cluster);
         let (variant, grid) = if needed > most {
             let variant = variant(&TALL_PANEL).with("PACK", 1).with("THREADS", TALL_THREADS);
             (variant, Grid { blocks: count, threads: TALL_THREADS, shared: 0 })

@@ -1,10 +1,13 @@
 //! What a device can do, and its driver's errors.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use batchlin_core::{Error, Result};
-use cudarc::driver::sys::{CUdevice_attribute as Attribute, CUresult};
+use batchlin_kernels::IDLE;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{CudaContext, DriverError};
+
+use super::Variant;
 
 /// The properties that kernels are chosen by.
 #[derive(Clone, Copy, Debug)]
@@ -14,27 +17,40 @@ pub(crate) struct Limits {
     /// The most shared memory that a block can opt into, in bytes.
     pub shared_per_block: usize,
     pub multiprocessors: usize,
+    /// The most blocks that can work as a cluster: 1, 2, 4 or 8.
+    pub cluster: usize,
     /// Whether the device is newer than `arch`, and so needs PTX.
     pub lowered: bool,
 }
 
 impl Limits {
-    const T4: Self =
-        Self { arch: 75, shared_per_block: 64 << 10, multiprocessors: 40, lowered: false };
-    const RTX: Self =
-        Self { arch: 86, shared_per_block: 99 << 10, multiprocessors: 28, lowered: false };
+    const T4: Self = Self {
+        arch: 75,
+        shared_per_block: 64 << 10,
+        multiprocessors: 40,
+        cluster: 1,
+        lowered: false,
+    };
+    const RTX: Self = Self {
+        arch: 86,
+        shared_per_block: 99 << 10,
+        multiprocessors: 28,
+        cluster: 1,
+        lowered: false,
+    };
 
     /// The oldest and the newest architecture that tests compile for: a T4 and an H100.
     #[cfg(test)]
     pub const TESTED: [Self; 2] = [
         Self::T4,
-        Self { arch: 90, shared_per_block: 227 << 10, multiprocessors: 132, lowered: false },
+        Self {
+            arch: 90,
+            shared_per_block: 227 << 10,
+            multiprocessors: 132,
+            cluster: 8,
+            lowered: false,
+        },
     ];
-
-    /// The most blocks that can work as a cluster.
-    pub fn cluster(&self) -> usize {
-        if self.arch >= 90 { 8 } else { 1 }
-    }
 
     /// No more than the card that `BATCHLIN_CUDA_LIMITS` names has.
     fn lowered_to(self, name: &str) -> Result<Self> {
@@ -50,12 +66,13 @@ impl Limits {
             arch: self.arch.min(card.arch),
             shared_per_block: self.shared_per_block.min(card.shared_per_block),
             multiprocessors: self.multiprocessors.min(card.multiprocessors),
+            cluster: self.cluster.min(card.cluster),
             lowered: card.arch < self.arch,
         })
     }
 
     /// Asks the driver once for each device.
-    pub fn of(context: &CudaContext) -> Result<Self> {
+    pub fn of(context: &Arc<CudaContext>) -> Result<Self> {
         static KNOWN: [OnceLock<Limits>; 64] = [const { OnceLock::new() }; 64];
         let Some(known) = KNOWN.get(context.ordinal()) else { return Self::query(context) };
         known
@@ -64,7 +81,7 @@ impl Limits {
             .map_or_else(|| Self::query(context).map(|limits| *known.get_or_init(|| limits)), Ok)
     }
 
-    fn query(context: &CudaContext) -> Result<Self> {
+    fn query(context: &Arc<CudaContext>) -> Result<Self> {
         let get = |attribute| context.attribute(attribute).checked("cuDeviceGetAttribute");
         let major = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
@@ -73,11 +90,43 @@ impl Limits {
             shared_per_block: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 as usize,
             multiprocessors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            cluster: 1,
             lowered: false,
         };
+        let own = Self { cluster: own.largest_cluster(context)?, ..own };
         own.lowered_to(
             &std::env::var_os("BATCHLIN_CUDA_LIMITS").unwrap_or_default().to_string_lossy(),
         )
+    }
+
+    /// Small cards, and slices of large ones, have too few multiprocessors in a group for 8.
+    fn largest_cluster(&self, context: &Arc<CudaContext>) -> Result<usize> {
+        if self.arch < 90 {
+            return Ok(1);
+        }
+        context.bind_to_thread().checked("cuCtxSetCurrent")?;
+        let function = Variant::of(&IDLE).load(context, self)?;
+        // Blocks that each fill a multiprocessor.
+        let config = sys::CUlaunchConfig {
+            gridDimX: 8,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: 1024,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: self.shared_per_block as u32,
+            hStream: std::ptr::null_mut(),
+            attrs: std::ptr::null_mut(),
+            numAttrs: 0,
+        };
+        let mut size = 0;
+        // SAFETY: it only reads the function and the configuration, and writes one integer.
+        unsafe {
+            sys::cuOccupancyMaxPotentialClusterSize(&mut size, function.cu_function(), &config)
+        }
+        .result()
+        .checked("cuOccupancyMaxPotentialClusterSize")?;
+        Ok(1 << size.clamp(1, 8).ilog2())
     }
 }
 

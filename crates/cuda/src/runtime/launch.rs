@@ -65,10 +65,9 @@ impl Variant {
         Ok(image)
     }
 
-    fn load(&self, context: &Arc<CudaContext>) -> Result<CudaFunction> {
-        let limits = Limits::of(context)?;
+    pub(super) fn load(&self, context: &Arc<CudaContext>, limits: &Limits) -> Result<CudaFunction> {
         let module = context
-            .load_module(Ptx::from_binary(self.image(&limits)?))
+            .load_module(Ptx::from_binary(self.image(limits)?))
             .checked("cuModuleLoadData")?;
         let function = module.load_function(self.kernel.entry).checked("cuModuleGetFunction")?;
         let dynamic = limits.shared_per_block as i32
@@ -93,7 +92,7 @@ impl Variant {
             return Ok(function);
         }
         // Compiling holds no lock, so that other threads go on launching.
-        let function = Arc::new(self.load(context)?);
+        let function = Arc::new(self.load(context, &Limits::of(context)?)?);
         let mut known = LOADED.write().unwrap_or_else(PoisonError::into_inner);
         let functions = known.entry(context.cu_ctx() as usize).or_default();
         Ok(functions.entry(self.clone()).or_insert(function).clone())
@@ -176,4 +175,15 @@ pub(crate) unsafe fn launch<A>(
         )
     }
     .checked("cuLaunchKernel")
+}
+
+/// Queues the zeroing of `bytes` from `address`.
+///
+/// # Safety
+/// They lie in a buffer that may be written.
+pub(crate) unsafe fn clear(stream: &CudaStream, address: u64, bytes: usize) -> Result<()> {
+    stream.context().bind_to_thread().checked("cuCtxSetCurrent")?;
+    // SAFETY: the caller vouches for the buffer.
+    unsafe { result::memset_d8_async(address, 0, bytes, stream.cu_stream()) }
+        .checked("cuMemsetD8Async")
 }

@@ -11,5 +11,5 @@ mod pool;
 pub(crate) use buffer::BatchMap;
 pub use buffer::{Buffer, BufferMut};
 pub(crate) use device::{Checked, Limits};
-pub(crate) use launch::{Grid, Variant, launch, load_together};
+pub(crate) use launch::{Grid, Variant, clear, launch, load_together};
 pub use pool::{keep_freed_memory, trim_memory};

@@ -31,18 +31,21 @@ pub(super) struct Problem {
     conjugated: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(u32)]
 pub(super) enum Phase {
+    #[default]
     Whole,
     Reduce,
     Finish,
 }
 
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Tiling {
     pub leaf_records: u64,
     pub tile_records: u64,
+    pub backlog: u64,
     pub families: u64,
     pub sharing: u64,
     pub leaves: u32,
@@ -53,6 +56,17 @@ pub(super) struct Tiling {
     pub phase: Phase,
     pub inverse: u32,
     pub unused: u32,
+}
+
+/// The `u32` of a backlog before those for each system.
+pub(super) const BACKLOG_HEAD: usize = 8;
+
+#[repr(C)]
+pub(super) struct Later {
+    pub backlog: u64,
+    pub drafts: u64,
+    pub levels: u64,
+    pub tilings: [Tiling; 8],
 }
 
 /// A kernel's one parameter: the problem, and what else it needs.

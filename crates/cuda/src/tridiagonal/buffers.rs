@@ -2,12 +2,13 @@
 
 use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
-use batchlin_core::{Element, Error, Real, Result, spans};
-use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, result};
+use batchlin_core::{Element, Error, Real, Result, require_len, spans};
+use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
 use super::arguments;
+use super::call::Call;
 use super::launches::Launches;
-use crate::runtime::{Checked, Limits};
+use crate::runtime::{Limits, clear};
 use crate::{Buffer, BufferMut};
 
 const GTSV: &str = "gtsv_interleaved";
@@ -29,11 +30,23 @@ pub struct Buffers<'a> {
 }
 
 /// The elements of workspace that a routine needs.
-pub fn workspace_len(routine: Routine, problem: &Problem, element: Element) -> usize {
-    if problem.is_empty() {
+///
+/// # Errors
+/// If the driver reports one.
+pub fn workspace_len(
+    stream: &CudaStream,
+    routine: Routine,
+    problem: &Problem,
+    element: Element,
+) -> Result<usize> {
+    Ok(needed(Call { routine, problem, element }, Limits::of(stream.context())?.cluster))
+}
+
+fn needed(call: Call, cluster: usize) -> usize {
+    if call.problem.is_empty() {
         return 0;
     }
-    Launches { routine, problem, element }.workspace_bytes() / element.compute().bytes()
+    Launches::new(call, cluster).workspace_bytes() / call.element.compute().bytes()
 }
 
 /// Queues a routine on `stream`.
@@ -68,33 +81,23 @@ pub fn run(
     require(
         workspace,
         "workspace",
-        workspace_len(routine, problem, element),
+        workspace_len(stream, routine, problem, element)?,
         element.compute().bytes(),
     )?;
     if let Some(info) = &buffers.info {
         info.require(op, "info", problem.count, size_of::<u32>(), stream)?;
         if problem.rows == 0 && problem.count > 0 {
-            stream.context().bind_to_thread().checked("cuCtxSetCurrent")?;
             // SAFETY: the buffer holds that many `u32`.
-            unsafe {
-                result::memset_d8_async(
-                    info.address,
-                    0,
-                    size_of::<u32>() * problem.count,
-                    stream.cu_stream(),
-                )
-            }
-            .checked("cuMemsetD8Async")?;
+            unsafe { clear(stream, info.address, size_of::<u32>() * problem.count) }?;
         }
     }
     if problem.is_empty() && routine != Routine::LogDet {
         return Ok(());
     }
     let described = arguments::Problem::new(op, problem, element, buffers)?;
-    let (launches, limits) =
-        (Launches { routine, problem, element }, Limits::of(stream.context())?);
-    let kernel = std::fmt::from_fn(|f| launches.describe(limits.arch, f));
-    let _span = spans::tridiagonal((op, routine), problem, element, "cuda", &kernel).entered();
+    let launches =
+        Launches::new(Call { routine, problem, element }, Limits::of(stream.context())?.cluster);
+    let _span = spans::tridiagonal((op, routine), problem, element, "cuda", &launches).entered();
     // SAFETY: every buffer was checked above.
     unsafe { launches.queue(stream, described, workspace.map_or(0, |buffer| buffer.address)) }
 }
@@ -111,7 +114,8 @@ pub fn run(
 /// # Errors
 /// If the batch stride is less than the batch count, or the batch is too large to address.
 pub fn gtsv_interleaved_workspace_len<T: Real>(systems: &Interleaved) -> Result<usize> {
-    Ok(workspace_len(Routine::Solve { info: false }, &systems.problem(GTSV)?, T::ELEMENT))
+    let (routine, problem) = (Routine::Solve { info: false }, &systems.problem(GTSV)?);
+    Ok(needed(Call { routine, problem, element: T::ELEMENT }, 1))
 }
 
 /// Queues the solve of interleaved tridiagonal systems in place: `b` becomes the solution. Nothing is
@@ -153,7 +157,9 @@ pub fn gtsv_interleaved<T: Real>(
     info: Option<&mut cudarc::driver::CudaViewMut<u32>>,
     workspace: &mut impl DevicePtrMut<T>,
 ) -> Result<()> {
-    let routine = Routine::Solve { info: info.is_some() };
+    let (routine, len) = (Routine::Solve { info: info.is_some() }, workspace.len());
+    // The same on every device, though this one may need less.
+    require_len(GTSV, "workspace", len, gtsv_interleaved_workspace_len::<T>(systems)?)?;
     let buffers = Buffers {
         bands: bands.map(|band| Buffer::new(band, 0, stream)),
         input: None,

@@ -1,82 +1,49 @@
 //! The kernels that each routine launches.
 
+use batchlin_core::Result;
 use batchlin_core::tridiagonal::{Problem, Routine};
-use batchlin_core::{Element, Error, Result};
-use batchlin_kernels::Kernel;
-use batchlin_kernels::tridiagonal::{DETERMINANT, PRODUCT, SEGMENTS, SOLVE};
+use batchlin_kernels::tridiagonal::{DETERMINANT, PRODUCT, SOLVE};
 use cudarc::driver::CudaStream;
 
-use super::arguments::{self, Arguments, Phase, Tiling};
-use super::plan::{Plan, is_interleaved};
-use crate::runtime::{Grid, Limits, Variant, launch};
+use super::arguments::{self, Arguments};
+use super::call::Call;
+use super::solve::Solve;
+use crate::runtime::{Grid, launch};
 
 /// The threads of a block that has one entry each.
 const ENTRY_THREADS: usize = 256;
 /// The threads of a block that has one system each: few, so that a small batch spreads out.
 const SYSTEM_THREADS: usize = 64;
 
-/// A routine on a problem that has something to compute.
-pub(super) struct Launches<'a> {
-    pub routine: Routine,
-    pub problem: &'a Problem,
-    pub element: Element,
+pub(super) enum Launches<'a> {
+    Solve(Box<Solve<'a>>),
+    Product(Call<'a>),
+    /// With how often it differentiates.
+    Determinant(Call<'a>, usize),
 }
 
-impl Launches<'_> {
-    fn variant(&self, kernel: &'static Kernel) -> Variant {
-        Variant::of(kernel)
-            .with("STORED", self.element as i64)
-            .with("REAL", self.element.compute() as i64)
-            .with("COMPLEX", self.problem.complex)
-            .with("INTERLEAVED", is_interleaved(self.problem))
-    }
-
-    /// How often a routine for determinants differentiates.
-    fn order(&self) -> Option<usize> {
-        let routines = [Routine::LogDet, Routine::LogDetGradient, Routine::LogDetCurvature];
-        routines.iter().position(|&routine| routine == self.routine)
-    }
-
-    /// The plan of a solve on a GPU of this compute capability.
-    fn plan(&self, arch: u32) -> Plan {
-        Plan::new(
-            self.problem,
-            self.element,
-            matches!(self.routine, Routine::Solve { .. }),
-            arch >= 90,
-        )
-    }
-
-    fn level_variant(&self, plan: &Plan, level: usize) -> Variant {
-        let threads = plan.levels[level].capacity();
-        let gradient = level == 0 && matches!(self.routine, Routine::SolveBackward { .. });
-        self.variant(if level == 0 { &SOLVE } else { &SEGMENTS })
-            .with("METHOD", self.problem.method as i64)
-            .with("GRADIENT", gradient)
-            .with("SIDES", plan.sides)
-            .with("CLUSTER", plan.levels[level].cluster)
-            .with("SLOTS", plan.levels[level].slots())
-            .with("ROWS", plan.rows)
-            .with("THREADS", threads)
-            .with("BLOCKS", (plan.resident / threads).max(1))
-    }
-
-    /// Writes which kernel runs, and how a solve is cut into tiles.
-    pub fn describe(&self, arch: u32, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self.order() {
-            Some(_) => f.write_str(DETERMINANT.entry),
-            None if self.routine == Routine::Product => f.write_str(PRODUCT.entry),
-            None => write!(f, "{} {:?}", SOLVE.entry, self.plan(arch)),
+impl<'a> Launches<'a> {
+    /// For a device whose clusters have up to `cluster` blocks.
+    pub fn new(call: Call<'a>, cluster: usize) -> Self {
+        match call.routine {
+            Routine::Solve { .. } | Routine::SolveBackward { .. } => {
+                Self::Solve(Solve::new(call, cluster).into())
+            }
+            Routine::Product => Self::Product(call),
+            Routine::LogDet => Self::Determinant(call, 0),
+            Routine::LogDetGradient => Self::Determinant(call, 1),
+            Routine::LogDetCurvature => Self::Determinant(call, 2),
         }
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        match self.order() {
-            _ if self.routine == Routine::Product => 0,
-            Some(0) => 0,
+        match *self {
+            Self::Solve(ref solve) => solve.workspace_bytes(),
+            Self::Product(_) | Self::Determinant(_, 0) => 0,
             // A minor is an exponent, and a value for each order.
-            Some(order) => (self.problem.rows * self.problem.count).saturating_mul(8 * (1 + order)),
-            None => self.plan(0).workspace_bytes(),
+            Self::Determinant(Call { problem, .. }, order) => {
+                (problem.rows * problem.count).saturating_mul(8 * (1 + order))
+            }
         }
     }
 
@@ -88,82 +55,42 @@ impl Launches<'_> {
         buffers: arguments::Problem,
         workspace: u64,
     ) -> Result<()> {
-        let Problem { rows, count, neighbours, .. } = *self.problem;
-        let (variant, items, threads, own) = match self.order() {
-            Some(order) => {
-                (self.variant(&DETERMINANT).with("ORDER", order), count, SYSTEM_THREADS, workspace)
-            }
-            None if self.routine == Routine::Product => {
-                (self.variant(&PRODUCT), rows * count, ENTRY_THREADS, neighbours as u64)
-            }
-            None => {
-                let plan = self.plan(Limits::of(stream.context())?.arch);
-                // SAFETY: the caller vouches for the buffers.
-                return unsafe { self.solve_from(0, &plan, stream, buffers, [0, workspace]) };
+        let (variant, items, threads, own) = match *self {
+            // SAFETY: the caller vouches for the buffers.
+            Self::Solve(ref solve) => return unsafe { solve.queue(stream, buffers, workspace) },
+            Self::Product(
+                call @ Call { problem: &Problem { rows, count, neighbours, .. }, .. },
+            ) => (call.variant(&PRODUCT), rows * count, ENTRY_THREADS, neighbours as u64),
+            Self::Determinant(call, order) => {
+                let variant = call.variant(&DETERMINANT).with("ORDER", order);
+                (variant, call.problem.count, SYSTEM_THREADS, workspace)
             }
         };
         let grid = Grid { blocks: items.div_ceil(threads), threads, shared: 0 };
         // SAFETY: both kernels take the problem and one 64-bit value; the caller vouches for the rest.
         unsafe { launch(stream, &variant, grid, &Arguments(buffers, own)) }
     }
+}
 
-    /// Queues one level, around those above it.
-    ///
-    /// # Safety
-    /// As for `queue`. The records of the level's leaves, and of all levels above, are at `records`.
-    unsafe fn solve_from(
-        &self,
-        index: usize,
-        plan: &Plan,
-        stream: &CudaStream,
-        buffers: arguments::Problem,
-        [leaf_records, tile_records]: [u64; 2],
-    ) -> Result<()> {
-        let (level, variant) = (&plan.levels[index], self.level_variant(plan, index));
-        let Ok(leaves) = u32::try_from(level.leaves) else {
-            let expected = format!("at most {} rows", u32::MAX as usize * plan.rows);
-            return Err(Error::argument("tridiagonal solve", "b", expected, self.problem.rows));
-        };
-        let groups = plan.families.div_ceil(level.width);
-        let grid = Grid {
-            blocks: groups * level.tiles(),
-            threads: level.threads(),
-            shared: plan.shared_bytes(level),
-        };
-        let pass = |phase| {
-            // `launch` refuses a grid whose sides do not fit.
-            let tiling = Tiling {
-                leaf_records,
-                tile_records,
-                families: plan.families as u64,
-                sharing: self.problem.sharing as u64,
-                leaves,
-                tiles: level.tiles() as u32,
-                groups: groups as u32,
-                leaves_per_tile: level.depth as u32,
-                log_systems: level.width.ilog2(),
-                phase,
-                inverse: (1u32 << 20).div_ceil(level.depth as u32),
-                unused: 0,
-            };
-            // SAFETY: these are the kernel's arguments; the caller vouches for the buffers.
-            unsafe { launch(stream, &variant, grid, &Arguments(buffers, tiling)) }
-        };
-        let Some(above) = plan.levels.get(index + 1) else { return pass(Phase::Whole) };
-        pass(Phase::Reduce)?;
-        let rest = tile_records + plan.record_bytes(above) as u64;
-        // SAFETY: the workspace holds the records of each level after those of the one before.
-        unsafe { self.solve_from(index + 1, plan, stream, buffers, [tile_records, rest]) }?;
-        pass(Phase::Finish)
+/// Which kernel runs, and how a solve is cut into tiles.
+impl std::fmt::Debug for Launches<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Solve(solve) => write!(f, "{} {:?}", SOLVE.entry, solve.first),
+            Self::Product(_) => f.write_str(PRODUCT.entry),
+            Self::Determinant(..) => f.write_str(DETERMINANT.entry),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use batchlin_core::Element;
     use batchlin_core::tridiagonal::Method;
     use batchlin_core::tridiagonal::api::Interleaved;
 
     use super::*;
+    use crate::runtime::Limits;
 
     fn variations(rows: usize, count: usize) -> impl Iterator<Item = Problem> {
         let real = Interleaved::new(rows, count);
@@ -177,28 +104,29 @@ mod tests {
     }
 
     #[test]
-    fn blocks_fit_every_device_and_the_workspace_is_smaller_than_a_band() {
+    fn blocks_fit_every_device_and_the_workspace_is_smaller_than_the_bands() {
         let lengths = (1..3000).chain((3000..70_000).step_by(61)).chain([1 << 20, (1 << 33) + 1]);
         let problems =
             lengths.flat_map(|rows| [1, 2, 7, 1000].map(|count| variations(rows, count))).flatten();
         for problem in problems {
             for element in [Element::F16, Element::F32, Element::F64] {
-                let launches = Launches {
-                    routine: Routine::Solve { info: false },
-                    problem: &problem,
-                    element,
-                };
+                let call =
+                    Call { routine: Routine::Solve { info: false }, problem: &problem, element };
                 for limits in Limits::TESTED {
-                    let plan = launches.plan(limits.arch);
-                    assert!(plan.workspace_bytes() <= launches.workspace_bytes(), "{plan:?}");
+                    let solve = Solve::new(call, limits.cluster);
+                    let (bytes, plan) = (solve.workspace_bytes(), &solve.first);
+                    assert!(bytes <= Solve::new(call, 1).workspace_bytes(), "{plan:?}");
                     assert!(
-                        plan.workspace_bytes() < problem.rows * problem.count * plan.number_bytes,
+                        bytes < 3 * problem.rows * problem.count * plan.number_bytes,
                         "{plan:?}"
                     );
-                    for level in &plan.levels {
-                        assert!(level.threads() <= plan.resident, "{plan:?}");
-                        assert!(plan.shared_bytes(level) <= limits.shared_per_block, "{plan:?}");
-                        assert!(level.cluster <= level.leaves, "{plan:?}");
+                    for plan in [plan].into_iter().chain(&solve.later) {
+                        assert!(plan.levels.len() <= 8, "{plan:?}");
+                        for level in &plan.levels {
+                            assert!(level.threads() <= plan.resident, "{plan:?}");
+                            assert!(plan.shared_bytes(level) < limits.shared_per_block, "{plan:?}");
+                            assert!(level.cluster <= level.leaves, "{plan:?}");
+                        }
                     }
                 }
             }
@@ -211,6 +139,7 @@ mod tests {
         let systems = Interleaved::new(1024, 1024);
         let cases = [
             (Element::F32, systems, 1024, Routine::Solve { info: true }),
+            (Element::F64, systems.complex(), 1, Routine::SolveBackward { bands: [true; 3] }),
             (Element::F64, systems.method(Method::Qr).complex(), 1, Routine::Solve { info: false }),
             (
                 Element::F16,
@@ -224,15 +153,12 @@ mod tests {
         {
             let mut problem = systems.problem("test").unwrap();
             problem.sharing = sharing;
-            let launches = Launches { routine, problem: &problem, element };
-            let plan = launches.plan(limits.arch);
-            let mut variants: Vec<_> =
-                (0..plan.levels.len()).map(|level| launches.level_variant(&plan, level)).collect();
-            variants.push(launches.variant(&PRODUCT));
+            let call = Call { routine, problem: &problem, element };
+            let mut variants: Vec<_> = Solve::new(call, limits.cluster).variants().collect();
+            variants.push(call.variant(&PRODUCT));
             if !problem.complex {
-                variants.extend(
-                    (0..3).map(|order| launches.variant(&DETERMINANT).with("ORDER", order)),
-                );
+                variants
+                    .extend((0..3).map(|order| call.variant(&DETERMINANT).with("ORDER", order)));
             }
             for variant in variants {
                 assert!(!variant.compile(&limits).unwrap().is_empty());

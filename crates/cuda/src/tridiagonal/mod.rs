@@ -2,8 +2,10 @@
 
 mod arguments;
 mod buffers;
+mod call;
 mod launches;
 mod plan;
+mod solve;
 
 pub use buffers::{Buffers, run, workspace_len};
 

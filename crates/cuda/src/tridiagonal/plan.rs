@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 
 /// Memory is read in sectors of this many bytes, and a cache line has four.
 const SECTOR: usize = 32;
-/// The most blocks that every GPU with clusters takes in one.
-const LARGEST_CLUSTER: usize = 8;
 /// With fewer entries than this, threads are better spent on separate right sides than shared.
 const WORTH_SHARING: usize = 1 << 18;
+/// Shorter systems share nothing either: their drafts would take several times their own memory.
+const SHORTEST_SHARED: usize = 16;
 
 /// Whether a warp lies across systems, and not along one.
 pub(super) fn is_interleaved(problem: &Problem) -> bool {
@@ -101,15 +101,17 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// The plan for a problem that is not empty. It needs no more workspace with `clusters` than without.
-    pub fn new(problem: &Problem, element: Element, may_share: bool, clusters: bool) -> Self {
+    /// The plan for a problem that is not empty. It needs no more workspace with a larger `cluster`.
+    pub fn new(problem: &Problem, element: Element, may_share: bool, cluster: usize) -> Self {
         let number_bytes = element.compute().bytes() * problem.parts();
         let (m, interleaved) = (problem.rows, is_interleaved(problem));
         let sector = if interleaved { SECTOR / number_bytes } else { 1 };
 
         let sides = if number_bytes == 4 { 4 } else { 2 };
-        let shares =
-            may_share && m * problem.count >= WORTH_SHARING && problem.sharing >= sides * sector;
+        let shares = may_share
+            && m >= SHORTEST_SHARED
+            && m * problem.count >= WORTH_SHARING
+            && problem.sharing >= sides * sector;
         let sides = if shares { sides } else { 1 };
         let families = problem.count / problem.sharing * problem.sharing.div_ceil(sides);
         // A chunk is at most 64 words, and whole packets of 16 bytes.
@@ -123,7 +125,7 @@ impl Plan {
 
         // Two small blocks on a multiprocessor overlap loading with arithmetic; a large one cannot.
         let (small, large) = (256, if number_bytes == 16 { 256 } else { 512 });
-        let cluster = if clusters && !shares { LARGEST_CLUSTER } else { 1 };
+        let cluster = if shares { 1 } else { cluster };
         let regime =
             |sectors, threads, cluster| Regime { width: sectors * sector, threads, cluster };
         let (regimes, partial): (&[_], _) = match interleaved {
@@ -153,18 +155,29 @@ impl Plan {
         Self { rows, sides, families, resident, number_bytes, levels }
     }
 
+    /// The level with the most threads in a block.
+    pub fn widest(&self) -> &Level {
+        self.levels.iter().max_by_key(|level| level.threads()).expect("a plan has a level")
+    }
+
     /// The bytes that describe a tile to the level above, or a run of rows within a block.
     fn record_size(&self) -> usize {
         (9 + 2 * self.sides) * self.number_bytes
     }
 
     /// The bytes of records for the leaves of a level above the first.
-    pub fn record_bytes(&self, level: &Level) -> usize {
+    fn record_bytes(&self, level: &Level) -> usize {
         level.leaves * self.families * self.record_size()
     }
 
-    pub fn workspace_bytes(&self) -> usize {
-        self.levels[1..].iter().map(|level| self.record_bytes(level)).sum()
+    /// The bytes of records for the leaves of levels `1..end`.
+    pub fn records_below(&self, end: usize) -> usize {
+        self.levels[1..end.max(1)].iter().map(|level| self.record_bytes(level)).sum()
+    }
+
+    /// The bytes of a solution for each chunk, with its two neighbours and its findings.
+    pub fn draft_bytes(&self) -> usize {
+        self.levels[0].leaves * self.families * (self.rows + 3) * self.number_bytes
     }
 
     /// The shared memory of a block: a record and its findings for each slot.

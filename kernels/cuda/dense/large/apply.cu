@@ -3,6 +3,7 @@
 // A block owns a matrix and a strip of STRIP right sides, which it solves in place in the output.
 // A gradient that works on both sides of a matrix takes a second launch, with PASS 1: there a block
 // owns a strip of rows, or a tile of an outer product. The rules are derived in batchlin-core.
+#include "dense/cofactors.cuh"
 #include "dense/large/factored.cuh"
 
 // Where wave.cu does the substitutions, this kernel runs once BEFORE them and once AFTER.
@@ -113,17 +114,15 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
     solve_with_swaps<false>(columns, f.pivots);
   } else if constexpr (TASK == DET_GRAD) {
     const T grad = T(job.b.data[job.b.batch.offset(item)]);
-    const Product product = f.determinant();
-    const Weight weight(grad, product, f.health, job.breakdown);
-    if (weight.careful && PORTION != BEFORE) {
-      const int j = first + threadIdx.x;
-      if (threadIdx.x >= cols) return;
-      return cofactor_row(f.entries(), f.pivots, n, j, product * Product::of(grad),
-                          [&](int i) -> T& { return out[(u64(item) * n + j) * n + i]; });
-    }
+    const Weight weight(grad, f.determinant(), f.health, job.breakdown);
     gain = weight.gain;
-    columns.start(identity);
+    columns.start([&](int i, int j) { return identity(i, j) * weight.start; });
     solve_with_swaps<true>(columns, f.pivots);
+    __syncthreads();
+    const int j = first + threadIdx.x;
+    const auto line = [&](int i) -> T& { return out[(u64(item) * n + i) * n + j]; };
+    if (PORTION != BEFORE && threadIdx.x < cols) weight.finish(f.entries(), f.pivots, n, j, line);
+    __syncthreads();
   } else if constexpr (TASK == SOLVE_GRAD) {
     if (is_silent(job, item, n)) gain = 0;
     columns.start(given);

@@ -4,6 +4,7 @@
 // and leaves their largest norm there: in PASS 0 of L U, and in PASS 1 of the inverse. PASS 2, with
 // a block a matrix, combines them.
 #include "dense/large/factored.cuh"
+#include "dense/norms.cuh"
 
 struct Condition {
   Arguments job;
@@ -42,6 +43,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
   const u32 workers = task.workers, item = PASS == 2 ? blockIdx.x : blockIdx.x / workers;
   const Factored f(job, item);
   const int n = f.n;
+  const T shrink = shrinkage(f.entries(), n);
   // The workspace has a strip for each block, and then two norms for each.
   T* const norms = job.workspace + (job.count * n * TILE + 2 * u64(item)) * workers;
   const auto norm_of = [&](int pass) {
@@ -50,11 +52,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
     return norm;
   };
   if constexpr (PASS == 2) {
-    const Result result = reciprocal_condition(norm_of(0), norm_of(1), f.health, job.breakdown);
+    const Result result =
+        reciprocal_condition(norm_of(0), shrink, norm_of(1), f.health, job.breakdown);
     if (threadIdx.x == 0) job.result[item] = n == 0 ? Result(T(1)) : result;
   } else {
     const u32 worker = blockIdx.x % workers;
-    const T scale = PASS == 1 ? fmin(norm_of(0), T(1)) : T(1);
+    const T scale = PASS == 1 ? inverse_scale(norm_of(0), shrink) : T(1);
     T largest = 0;
     for (int left = worker * TILE; left < n; left += workers * TILE) {
       const auto x = output<X_PACK>(job.workspace, TILE, blockIdx.x, n, 0, min(TILE, n - left));
@@ -66,7 +69,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
       }
       T column = 0;
 #pragma unroll 8
-      for (int i = 0; i < (threadIdx.x < x.cols ? n : 0); i++) column += fabs(x(i, threadIdx.x));
+      for (int i = 0; i < (threadIdx.x < x.cols ? n : 0); i++)
+        column += fabs(x(i, threadIdx.x)) * (PASS == 0 ? shrink : T(1));
       largest = larger(largest, column);
       __syncthreads();
     }
