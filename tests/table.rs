@@ -1,5 +1,7 @@
 //! The examples' CSV reader, on files as people save them.
 
+#[path = "../examples/support/dates.rs"]
+mod dates;
 #[path = "../examples/support/table.rs"]
 mod table;
 
@@ -36,6 +38,49 @@ fn what_is_wrong_or_ambiguous_is_named_with_its_place() {
         ("year,weight\n1,2\n", "expected a header"),
     ] {
         let error = numbers(text).unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+fn days(cells: &[&str]) -> anyhow::Result<Vec<String>> {
+    let rows = table::read(None, &format!("date\n\"{}\"", cells.join("\"\n\"")), &["date"])?;
+    Ok(dates::read(&rows, 0)?.iter().map(ToString::to_string).collect())
+}
+
+#[test]
+fn dates_are_read_however_they_are_spelled() -> anyhow::Result<()> {
+    for cells in [
+        ["1958-04-05", "1958-03-29"],
+        ["1958-04-05T00:00:00Z", "1958-03-29 00:00"],
+        ["1958/04/05", "1958/3/29"],
+        ["19580405", "19580329"],
+        ["05.04.1958", "29.3.1958"],
+        ["5 Apr 1958", "29-MAR-1958"],
+        ["April 5, 1958", "Mar 29, 1958"],
+        ["05/04/1958", "29/03/1958"],
+        ["4/5/1958 12:00:00 AM", "3/29/1958"],
+    ] {
+        assert_eq!(days(&cells)?, ["1958-04-05", "1958-03-29"], "{cells:?}");
+    }
+    assert_eq!(days(&["05.04.1958", "04/04/1958"])?, ["1958-04-05", "1958-04-04"]);
+    Ok(())
+}
+
+#[test]
+fn a_column_of_dates_that_does_not_tell_their_meaning_is_refused() {
+    for (cells, message) in [
+        (
+            ["05/04/1958", "06/04/1958"],
+            "line 2, column date: \"05/04/1958\" may be 1958-04-05 or 1958-05-04",
+        ),
+        (
+            ["29/03/1958", "03/30/1958"],
+            "line 3, column date: expected a date such as 1958-03-29 or 29/",
+        ),
+        (["1958-03-29", "29/03/58"], "line 3, column date: expected a date"),
+        (["1958-02-30", "1958-03-29"], "line 2, column date: expected a date"),
+    ] {
+        let error = days(&cells).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
 }

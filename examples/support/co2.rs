@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use jiff::civil::Date;
 use plotters::prelude::*;
 
-use super::{axis, plot_path, significant, table};
+use super::{axis, dates, plot_path, significant, table};
 
 pub const WINDOW: usize = 156;
 pub const TERMS: usize = 6;
@@ -17,8 +17,8 @@ pub const AT_ZERO: [f64; TERMS] = [1., 0., 0., 1., 0., 1.];
 /// `(year, value)` in order of time.
 pub fn read_series(file: Option<&Path>) -> Result<Vec<(f64, f64)>> {
     let mut series = Vec::new();
-    for row in table::read(file, include_str!("../data/co2.csv"), &["date", "co2"])? {
-        let date: Date = row.parse(0, "a date such as 1958-03-29", |text| text.parse().ok())?;
+    let rows = table::read(file, include_str!("../data/co2.csv"), &["date", "co2"])?;
+    for (row, date) in rows.iter().zip(dates::read(&rows, 0)?) {
         let days = date.duration_since(Date::constant(2000, 1, 1)).as_hours() / 24;
         series.push((2000.0 + days as f64 / 365.25, row.number(1)?));
     }

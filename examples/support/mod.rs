@@ -4,6 +4,7 @@
 #[cfg(feature = "burn")]
 pub mod burn_training;
 pub mod co2;
+pub mod dates;
 pub mod descent;
 pub mod river;
 pub mod table;
@@ -12,6 +13,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use candle_core::Device;
+
+// The system's allocator hands a large tensor's pages back, and each step would fault them in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The first CUDA device if the build has that feature and `cpu` is not set. Says which it is.
 pub fn device(cpu: bool) -> Result<Device> {

@@ -28,6 +28,11 @@ impl Row {
         &self.cells[column].text
     }
 
+    /// Where a cell is, for a message.
+    pub fn place(&self, column: usize) -> String {
+        format!("line {}, column {}", self.line, self.cells[column].column)
+    }
+
     /// Parses a cell, and says what was `expected` if that fails.
     pub fn parse<T>(
         &self,
@@ -35,20 +40,19 @@ impl Row {
         expected: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Result<T> {
-        let Cell { column, text, .. } = &self.cells[column];
-        parse(text).with_context(|| {
-            format!("line {}, column {column}: expected {expected}, got {text:?}", self.line)
-        })
+        let text = self.text(column);
+        parse(text)
+            .with_context(|| format!("{}: expected {expected}, got {text:?}", self.place(column)))
     }
 
     pub fn number(&self, column: usize) -> Result<f64> {
-        let Cell { column: name, text, mark } = &self.cells[column];
+        let Cell { text, mark, .. } = &self.cells[column];
         if let (None, [Some(one), Some(other)]) = (mark, MARKS.map(|mark| number(text, mark))) {
             ensure!(
                 one == other,
-                "line {}, column {name}: {text:?} may be {one} or {other}; save the numbers without \
+                "{}: {text:?} may be {one} or {other}; save the numbers without \
                  thousands separators, or with another count of decimals",
-                self.line
+                self.place(column)
             );
         }
         let mark = mark.unwrap_or('.');
