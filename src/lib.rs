@@ -32,7 +32,7 @@ pub use batchlin_core::{
 #[cfg(feature = "candle")]
 pub mod candle {
     pub use batchlin_candle::tridiagonal::api::*;
-    pub use batchlin_candle::{LinalgExt, Lu, identity_permutation};
+    pub use batchlin_candle::{LinalgExt, Lu, grad, identity_permutation};
 
     /// The custom ops behind the tensor methods.
     pub mod ops {

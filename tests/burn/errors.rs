@@ -7,7 +7,14 @@ use batchlin::Error;
 use batchlin::burn::{LinalgExt, Lu, PivotsExt, Tridiagonal, identity_permutation};
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 
-on_every_device!(wrong_shapes_panic, wrong_pivots_are_errors);
+use crate::arrays::values;
+
+on_every_device!(
+    wrong_shapes_panic,
+    wrong_pivots_are_errors,
+    a_dtype_is_solved_or_refused,
+    results_that_do_not_fit_are_refused,
+);
 
 #[track_caller]
 fn assert_panics<T>(words: &str, call: impl FnOnce() -> T) {
@@ -40,10 +47,43 @@ fn wrong_shapes_panic(device: &Device) -> Result<()> {
     assert_panics("along: expected operands with a dim -4", || matrix.clone().along(-4).slogdet());
     assert_panics("not periodic, got periodic ones", || matrix.clone().periodic().slogdet());
     assert_panics("a last dim of 2", || matrix.clone().complex().matvec(ones([1, 1, 5])));
+    assert_panics("b: expected (.., 5) and not a column", || {
+        Tridiagonal::new(ones([1, 1, 4]), ones([1, 1, 5]), ones([1, 1, 4])).solve(ones([1, 5, 1]))
+    });
     if *device != Device::flex() {
         let elsewhere = Tensor::ones([1, 3, 1], &Device::flex());
         assert_panics("solve: b: expected device", || ones([1, 3, 3]).solve(elsewhere));
     }
+    Ok(())
+}
+
+fn a_dtype_is_solved_or_refused(device: &Device) -> Result<()> {
+    for dtype in [DType::F16, DType::BF16, DType::F64] {
+        let of =
+            |rows: TensorData| Tensor::<2>::from_data(rows.convert_dtype(dtype), (device, dtype));
+        let (a, b) = (of([[1f32, 2.], [4., 2.]].into()), of([[5f32], [8.]].into()));
+        let bands = || Tridiagonal::new(b.clone(), b.clone(), b.clone()).along(0);
+        if device.supports_dtype(dtype) {
+            assert_eq!(values(&a.solve(b)), [1., 2.]);
+        } else {
+            assert_panics("solve: dtype: expected one that", || a.clone().solve(b.clone()));
+            assert_panics("lu: dtype: expected one that", || a.clone().lu());
+            assert_panics("dtype: expected one that", || bands().matvec(b.clone()));
+            assert_panics(&format!("{dtype:?}"), || Tensor::eye(2, device).lu().solve(b.clone()));
+        }
+    }
+    Ok(())
+}
+
+fn results_that_do_not_fit_are_refused(device: &Device) -> Result<()> {
+    let words = if *device == Device::flex() { "cannot allocate" } else { "expected at most" };
+    assert_panics(words, || Tensor::<2>::ones([1 << 20, 1], device).lu().unpack());
+    let one = Tensor::<3>::ones([1, 1, 1], device);
+    let (across, down) = (one.clone().expand([1, 1 << 20, 1]), one.clone().expand([1 << 20, 1, 1]));
+    assert_panics(words, || {
+        Tridiagonal::new(one.clone(), across, one.clone()).along(0).matvec(down)
+    });
+    assert_eq!(values(&(one * 4).inv()), [0.25]);
     Ok(())
 }
 

@@ -29,7 +29,9 @@ mod arrays;
 mod dense_accuracy;
 mod dense_cases;
 mod errors;
+mod extremes;
 mod load;
+mod sharing;
 mod tridiagonal_accuracy;
 mod tridiagonal_cases;
 mod views;
@@ -39,6 +41,8 @@ mod dense_families;
 #[allow(dead_code)]
 #[path = "../dense/reference.rs"]
 mod dense_reference;
+#[path = "../dense/extreme_determinants.rs"]
+mod extreme_determinants;
 #[allow(dead_code)]
 #[path = "../dense/kit.rs"]
 mod kit;
@@ -47,9 +51,13 @@ mod tridiagonal_families;
 #[allow(dead_code)]
 #[path = "../tridiagonal/reference.rs"]
 mod tridiagonal_reference;
+#[path = "../tridiagonal/stability.rs"]
+mod tridiagonal_stability;
 
 /// Each of those suites knows its own definitions by this name.
 mod reference {
     pub use crate::dense_reference::{Matrix, permutation};
-    pub use crate::tridiagonal_reference::{LIMIT, METHODS, STABLE, Setup, System};
+    pub use crate::tridiagonal_reference::{
+        LIMIT, METHODS, STABLE, Setup, Solver, System, entries,
+    };
 }

@@ -8,7 +8,7 @@ use candle_core::{DType, Device::Cpu};
 use num_complex::Complex64;
 
 use crate::arrays::{from_candle, integers, precisions, values};
-use crate::reference::{LIMIT, METHODS, STABLE, Setup, System};
+use crate::reference::{LIMIT, METHODS, STABLE, Setup, Solver, System};
 use crate::tridiagonal_families::{DOMINANT, Family, HARD};
 
 on_every_device!(
@@ -30,6 +30,20 @@ fn solve(setup: Setup, systems: &[System], device: &Device) -> Result<(Vec<Compl
     let (x, info): (Tensor<3>, _) = matrix.solve_with_info(b);
     let x = candle_core::Tensor::from_vec(values(&x), operands[3].shape(), &Cpu)?;
     Ok((setup.entries(&x)?, integers(&info)))
+}
+
+impl Solver for Device {
+    fn solve(&self, setup: Setup, systems: &[System]) -> Result<(Vec<Complex64>, Vec<u32>)> {
+        solve(setup, systems, self)
+    }
+
+    fn is_cpu(&self) -> bool {
+        *self == Device::flex()
+    }
+
+    fn has_f64(&self) -> bool {
+        precisions(self).contains(&DType::F64)
+    }
 }
 
 fn assert_stable(setup: Setup, families: &[Family], m: usize, device: &Device) -> Result<()> {

@@ -1,7 +1,7 @@
 //! LU and what is computed from it, on operands that fit together.
 
 use anyhow::{Result, ensure};
-use batchlin::candle::LinalgExt;
+use batchlin::candle::{LinalgExt, Lu};
 use candle_core::{DType, Device, Tensor};
 use proptest::prelude::Strategy;
 use proptest::sample::select;
@@ -16,6 +16,8 @@ on_every_device!(
     solutions_are_right_or_nan,
     each_item_of_a_view_has_the_bits_of_its_plain_copy,
     items_that_no_gradient_reaches_get_zero,
+    derivatives_do_not_depend_on_the_batch_dims,
+    second_derivatives_do_not_depend_on_the_batch_dims,
 );
 
 const THRESHOLD: f64 = 30.0;
@@ -236,4 +238,44 @@ fn items_that_no_gradient_reaches_get_zero(device: &Device) -> Result<()> {
             Ok(())
         },
     )
+}
+
+fn derivatives_do_not_depend_on_the_batch_dims(device: &Device) -> Result<()> {
+    as_with_one_batch_dim(device, |result, a| gradient(&result.sqr()?, a))
+}
+
+fn second_derivatives_do_not_depend_on_the_batch_dims(device: &Device) -> Result<()> {
+    crate::support::with_second_derivatives(|| {
+        as_with_one_batch_dim(device, |result, a| gradient(&gradient(&result.sqr()?, a)?.sqr()?, a))
+    })
+}
+
+fn as_with_one_batch_dim(
+    device: &Device,
+    derivative: fn(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<()> {
+    fn factors(packed: &Tensor) -> candle_core::Result<Lu> {
+        let unit = Tensor::eye(3, packed.dtype(), packed.device())?;
+        packed.detach().lu()?.with_packed(&(packed * 0.3)?.broadcast_add(&unit)?)
+    }
+    let functions: Vec<fn(&Tensor) -> candle_core::Result<Tensor>> = vec![
+        |a| Ok(a.narrow(a.rank() - 1, 0, 2)?.lu()?.packed().clone()),
+        |a| Ok(a.narrow(a.rank() - 2, 0, 2)?.lu()?.packed().clone()),
+        |a| Ok(a.lu()?.packed().clone()),
+        |a| a.solve(&a.t()?),
+        |a| a.inv(),
+        |a| a.det(),
+        |a| factors(a)?.solve(a),
+        |a| factors(a)?.inv(),
+        |a| factors(a)?.det(),
+    ];
+    let filled = batch().prop_filter("empty", |batch| !batch.contains(&0));
+    check(90, (filled, select(functions), seed()), |(batch, function, seed)| {
+        let dims = [&batch[..], &[3, 3]].concat();
+        let a = steady_batch(&mut generator(seed), &dims, DType::F64, device)?;
+        let (flat, a) = (variable(&a.reshape(((), 3, 3))?)?, variable(&a)?);
+        let expected = values(&derivative(&function(&flat)?, &flat)?)?;
+        assert_close(&derivative(&function(&a)?, &a)?, &expected, 1e-12);
+        Ok(())
+    })
 }

@@ -37,7 +37,7 @@ pub fn float() -> impl Strategy<Value = DType> {
     select(vec![DType::F32, DType::F64, DType::F32, DType::F64, DType::F16, DType::BF16])
 }
 
-/// Up to two batch dims, which may be empty, or fill a vector and part of the next.
+/// Up to five batch dims, which may be empty, or fill a vector and part of the next.
 pub fn batch() -> impl Strategy<Value = Vec<usize>> {
     select(vec![
         vec![],
@@ -49,6 +49,9 @@ pub fn batch() -> impl Strategy<Value = Vec<usize>> {
         vec![4, 1],
         vec![0],
         vec![2, 0],
+        vec![1, 1, 1],
+        vec![2, 1, 3, 1],
+        vec![2, 2, 1, 2, 2],
     ])
 }
 

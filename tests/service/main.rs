@@ -8,6 +8,7 @@ mod endurance;
 mod faults;
 #[cfg(feature = "cuda")]
 mod graphs;
+mod host;
 mod spans;
 mod threads;
 mod work;

@@ -79,6 +79,14 @@ fn singular_gives_zero_and_nan_gives_nan(device: &Device) -> Result<()> {
     let (sign, log) = (sign.to_vec1::<f32>()?, log.to_vec1::<f32>()?);
     assert_eq!((sign[0], log[0], sign[2], log[2]), (0., f32::NEG_INFINITY, 1., 4f32.ln()));
     assert!(sign[1].is_nan() && log[1].is_nan());
+    // Wherever the NaN stands among zero pivots.
+    for m in [2, 9, 70] {
+        let zero = Tensor::zeros(1, DType::F32, device)?;
+        let nans = (0..m * m).map(|at| if at % (m + 1) == 0 { f32::NAN } else { 0.0 });
+        let diag = Tensor::from_iter(nans, device)?.reshape((m, m))?;
+        let log = Tridiagonal::new(&zero, &diag, &zero).slogdet()?.1;
+        assert!(values(&log)?.iter().all(|x| x.is_nan()), "{log}");
+    }
     Ok(())
 }
 

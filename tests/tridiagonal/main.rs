@@ -14,4 +14,5 @@ mod gradients;
 mod independence;
 mod layouts;
 mod reference;
+mod sharing;
 mod stability;

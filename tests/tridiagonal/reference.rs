@@ -102,6 +102,28 @@ impl Setup {
     }
 }
 
+/// A device of either framework.
+pub trait Solver {
+    /// The solutions, system after system, and each system's info.
+    fn solve(&self, setup: Setup, systems: &[System]) -> Result<(Vec<Complex64>, Vec<u32>)>;
+    fn is_cpu(&self) -> bool;
+    fn has_f64(&self) -> bool;
+}
+
+impl Solver for Device {
+    fn solve(&self, setup: Setup, systems: &[System]) -> Result<(Vec<Complex64>, Vec<u32>)> {
+        setup.solve(systems, self)
+    }
+
+    fn is_cpu(&self) -> bool {
+        self.is_cpu()
+    }
+
+    fn has_f64(&self) -> bool {
+        true
+    }
+}
+
 /// The matrix as `(row, column, entry)`. Entries that coincide add.
 pub fn entries(system: &System, periodic: bool) -> impl Iterator<Item = (usize, usize, Complex64)> {
     let m = system.len();

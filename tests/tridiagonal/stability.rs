@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use batchlin::Method;
-use candle_core::{DType, Device};
+use candle_core::DType;
 use num_complex::Complex64;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use crate::reference::{LIMIT, Setup, System, entries};
+use crate::reference::{LIMIT, Setup, Solver, System, entries};
 
 const F32: Setup = Setup { dtype: DType::F32, ..Setup::PLAIN };
 
@@ -80,11 +80,11 @@ fn assert_solves(
     system: System,
     expected: &[Complex64],
     tolerance: f64,
-    device: &Device,
+    device: &impl Solver,
 ) -> Result<()> {
     for method in [Method::Auto, Method::Lu] {
         for setup in (Setup { method, ..setup }).both_layouts() {
-            let (x, info) = setup.solve(&[system.clone(), system.clone()], device)?;
+            let (x, info) = device.solve(setup, &[system.clone(), system.clone()])?;
             let error = largest(x.iter().zip(expected.iter().cycle()).map(|(x, y)| x / y - 1.0));
             ensure!(error < tolerance && info == [0, 0], "{setup:?}: error {error}, info {info:?}");
         }
@@ -92,19 +92,19 @@ fn assert_solves(
     Ok(())
 }
 
-fn bands_of_period_two_do_not_grow(device: &Device) -> Result<()> {
+fn bands_of_period_two_do_not_grow(device: &impl Solver) -> Result<()> {
     let ones = vec![Complex64::ONE; 4160];
     let system = repeating(&real(&[[0.5, 0.3, 0.7], [0.8, 0.0, 0.8]]), &ones, F32);
     assert_solves(F32, system, &ones, 1e-5, device)
 }
 
-fn a_complex_ring_does_not_grow(device: &Device) -> Result<()> {
+fn a_complex_ring_does_not_grow(device: &impl Solver) -> Result<()> {
     let (setup, ones) = (Setup { periodic: true, complex: true, ..F32 }, [Complex64::ONE; 64]);
     let bands = [(0.2, -0.1), (-0.8, 0.4), (0.6, -0.6)].map(|(re, im)| Complex64::new(re, im));
     assert_solves(setup, repeating(&[bands], &ones, setup), &ones, 2e-6, device)
 }
 
-fn scaled_columns_cost_no_accuracy(device: &Device) -> Result<()> {
+fn scaled_columns_cost_no_accuracy(device: &impl Solver) -> Result<()> {
     let setup = Setup { periodic: true, ..F32 };
     let columns: Vec<_> = (0..40).map(|j| 2f64.powi(12 * (j % 3))).collect();
     let plain = repeating(&real(&[[1.0, 3.0, 1.0]]), &[Complex64::ONE; 40], setup);
@@ -112,7 +112,7 @@ fn scaled_columns_cost_no_accuracy(device: &Device) -> Result<()> {
     assert_solves(setup, scaled(&plain, &[1.0; 40], &columns), &expected, 1e-6, device)
 }
 
-fn penalty_rows_cost_no_accuracy(device: &Device) -> Result<()> {
+fn penalty_rows_cost_no_accuracy(device: &impl Solver) -> Result<()> {
     for (m, periodic) in [(100, false), (100, true), (4200, false)] {
         let mut system = vec![[-1.0, 2.5, -1.0, 1.0].map(Complex64::from); m];
         for row in [0, 41, m - 7] {
@@ -134,7 +134,7 @@ struct Trial {
 
 impl Trial {
     /// Bands of period 1 to 3 with zeros, scaled in one of several ways, unless they are nearly singular.
-    fn draw(rng: &mut SmallRng, m: usize, setup: Setup, device: &Device) -> Option<Self> {
+    fn draw(rng: &mut SmallRng, m: usize, setup: Setup, device: &impl Solver) -> Option<Self> {
         let digit = |rng: &mut SmallRng| f64::from(rng.random_range(-10..=10)) / 10.0;
         let entry = |rng: &mut SmallRng| {
             let size = [0.0, 1e-4, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0][rng.random_range(0..8)];
@@ -194,19 +194,21 @@ impl Trial {
     }
 }
 
-fn repeating_and_scaled_bands_are_solved_as_well_as_in_sequence(device: &Device) -> Result<()> {
+fn repeating_and_scaled_bands_are_solved_as_well_as_in_sequence(
+    device: &impl Solver,
+) -> Result<()> {
     let mut rng = SmallRng::seed_from_u64(12);
     // In one thread, in a block or cube, in a cluster, in two passes, and in chunks on the CPU.
     let sizes = [(7, 60), (64, 100), (501, 60), (4160, 40), (33_001, 6)];
     for (m, count) in sizes {
-        for variant in 0..8 {
+        for variant in 0..if device.has_f64() { 8 } else { 4 } {
             let [periodic, complex, double] = [1, 2, 4].map(|bit| variant & bit > 0);
             let dtype = if double { DType::F64 } else { DType::F32 };
             let setup = Setup { dtype, periodic, complex, interleaved: rng.random(), ..F32 };
             let draws = std::iter::repeat_with(|| Trial::draw(&mut rng, m, setup, device));
             let trials: Vec<_> = draws.flatten().take(count).collect();
             let systems: Vec<_> = trials.iter().map(|trial| trial.system.clone()).collect();
-            let (x, info) = setup.solve(&systems, device)?;
+            let (x, info) = device.solve(setup, &systems)?;
             for (at, (trial, x)) in trials.iter().zip(x.chunks(m)).enumerate() {
                 let (error, ratio) = (trial.error(x), setup.ratio(&trial.system, x));
                 ensure!(
@@ -221,15 +223,15 @@ fn repeating_and_scaled_bands_are_solved_as_well_as_in_sequence(device: &Device)
 }
 
 /// Each system of a batch takes its own rounds, and keeps its bits among others that take more.
-fn the_rounds_of_one_system_leave_the_others_alone(device: &Device) -> Result<()> {
+fn the_rounds_of_one_system_leave_the_others_alone(device: &impl Solver) -> Result<()> {
     let mut rng = SmallRng::seed_from_u64(3);
     for (m, periodic) in [(40, true), (700, false), (4200, false), (4200, true)] {
         for setup in (Setup { periodic, ..F32 }).both_layouts() {
             let draws = std::iter::repeat_with(|| Trial::draw(&mut rng, m, setup, device));
             let systems: Vec<_> = draws.flatten().take(20).map(|trial| trial.system).collect();
-            let together = setup.solve(&systems, device)?.0;
+            let together = device.solve(setup, &systems)?.0;
             for (system, x) in systems.iter().zip(together.chunks(m)).take(8) {
-                let copies = setup.solve(&vec![system.clone(); systems.len()], device)?.0;
+                let copies = device.solve(setup, &vec![system.clone(); systems.len()])?.0;
                 let differing = copies.iter().zip(x).find(|(copy, x)| copy != x);
                 ensure!(differing.is_none(), "{setup:?}, m {m}: {differing:?}");
             }

@@ -145,9 +145,15 @@ impl<B: Backend> Algebra for Term<B> {
         Ok(Self::new(B::float_cat(vec![self.float(), other.float()], dim)))
     }
 
-    fn sum_to(&self, dims: &[usize]) -> Result<Self> {
-        let summed = (0..dims.len()).filter(|&dim| dims[dim] != self.dims[dim]);
-        Ok(Self::new(summed.fold(self.float(), B::float_sum_dim)))
+    fn reshaped(&self, dims: &[usize]) -> Result<Self> {
+        if self.dims() == dims {
+            return Ok(self.clone());
+        }
+        Ok(Self::new(B::float_reshape(self.float(), shape(dims))))
+    }
+
+    fn sum(&self, dims: &[usize]) -> Result<Self> {
+        Ok(Self::new(dims.iter().copied().fold(self.float(), B::float_sum_dim)))
     }
 
     fn is_zero(&self) -> Result<Self> {
@@ -191,12 +197,5 @@ impl<B: Backend> Algebra for Term<B> {
 impl<B: Backend> BandAlgebra for Term<B> {
     fn zeroed(&self) -> Result<Self> {
         Ok(Self::new(zeros_like::<B>(&self.float())))
-    }
-
-    fn reshaped(&self, dims: &[usize]) -> Result<Self> {
-        if self.dims() == dims {
-            return Ok(self.clone());
-        }
-        Ok(Self::new(B::float_reshape(self.float(), shape(dims))))
     }
 }

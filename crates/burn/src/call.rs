@@ -5,7 +5,7 @@
 
 use batchlin_core::tridiagonal::{Problem, Routine, Shapes};
 use batchlin_core::{
-    Batch, Dims, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Source, Task,
+    Batch, Dims, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Sharing, Source, Task,
 };
 use burn_core::backend::{DType, Shape};
 
@@ -72,6 +72,8 @@ pub(crate) struct DenseCall {
     pub task: Task,
     /// The shape of `a`, with the batch dims of the results.
     pub dims: Shape,
+    /// Its own shape.
+    pub own: Shape,
     /// The columns of `b` in a solve or its gradient.
     pub sides: usize,
     pub keep_factors: bool,
@@ -87,6 +89,7 @@ impl DenseCall {
             op,
             source,
             task,
+            own: dims.clone(),
             dims,
             sides: 0,
             keep_factors: task == Task::Factor,
@@ -102,6 +105,11 @@ impl DenseCall {
         (&self.dims[..at], self.dims[at], self.dims[at + 1])
     }
 
+    /// Whether the task has a result, and that has no entries.
+    pub fn is_empty(&self) -> bool {
+        self.results().floats[1].as_ref().is_some_and(|(shape, _)| shape.contains(&0))
+    }
+
     pub fn results(&self) -> Slots<Spec, Spec> {
         let (batch, rows, cols) = self.split();
         let spec = |rows, cols, dtype| (shape(batch, rows, cols), dtype);
@@ -115,7 +123,7 @@ impl DenseCall {
         };
         let second = self.second.map(|dtype| match self.task {
             Task::Det { .. } => spec(1, 1, dtype),
-            _ => spec(rows, cols, dtype),
+            _ => (self.own.clone(), dtype),
         });
         let pivots = self.keep_factors.then(|| spec(rows.min(cols), 1, INDEX));
         let info = (self.keep_factors || self.task == Task::Info).then(|| spec(1, 1, INDEX));
@@ -131,7 +139,10 @@ impl DenseCall {
             element: element(op, "operand", view.dtype),
         };
         let steps = rows.min(self.split().2);
+        let (a, at) = (filled(a), batch.len());
+        let pivot_strides = pivots.as_ref().map_or(&[][..], |view| &view.strides[..at]);
         Job {
+            sharing: Sharing::of(&a.dims[..at], &a.strides[..at], pivot_strides, batch),
             pivots: pivots.map(|view| view.pivot_rows(batch, steps)).unwrap_or_default(),
             b: b.map(operand),
             x: x.map(operand),
@@ -139,7 +150,7 @@ impl DenseCall {
             breakdown: self.breakdown,
             result: element(op, "result", self.result),
             second: element(op, "result", self.second.unwrap_or(self.result)),
-            ..Job::new(op, self.source, self.task, operand(filled(a)))
+            ..Job::new(op, self.source, self.task, operand(a))
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 use batchlin_core::{Element, Error, Result};
+#[cfg(feature = "cube")]
+use burn_core::backend::{Backend, Dispatch};
 use burn_core::backend::{DType, DispatchDevice, DispatchTensor, TensorMetadata};
 
 /// Turns our errors into panics with the same words.
@@ -60,17 +62,51 @@ pub(crate) fn same_device(
     }
 }
 
-/// Checks that this build has kernels for the tensor's device.
+/// Checks that this build has kernels for the tensor's device, and that the device has its dtype.
 #[track_caller]
 pub(crate) fn supported(op: &'static str, tensor: &DispatchTensor) {
-    match tensor.device().inner() {
+    let (device, dtype) = (tensor.device(), tensor.dtype());
+    let expected = "Flex, or a GPU with batchlin's feature for it (burn-wgpu, burn-cuda, burn-rocm \
+                    or burn-metal)";
+    match device.clone().inner() {
         DispatchDevice::Flex(_) => {}
+        // Its runtime lacks the barriers that our kernels need.
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(burn_cubecl::CubeDevice::Cpu(_)) => {
+            refuse(op, "device", expected, "`Device::cpu()`; on the CPU, use `Device::flex()`")
+        }
+        // A runtime drops a kernel whose types it lacks, and leaves the result as it found it.
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(_)
+            if dtype.is_float() && !Dispatch::supports_dtype(&device, dtype) =>
+        {
+            refuse(op, "dtype", format!("one that {device:?} supports"), format!("{dtype:?}"))
+        }
         #[cfg(feature = "cube")]
         DispatchDevice::Cube(_) => {}
-        other => {
-            let expected = "Flex, or a GPU with batchlin's feature for it (burn-wgpu, burn-cuda, \
-                            burn-rocm or burn-metal)";
-            refuse(op, "device", expected, format!("{other:?}"))
+        other => refuse(op, "device", expected, format!("{other:?}, with dtype {dtype:?}")),
+    }
+}
+
+/// Refuses results of these lengths, in the dtype and on the device of `like`, if they cannot be
+/// made. Burn's own ops would abort the process, or on a GPU leave them unwritten.
+#[track_caller]
+pub(crate) fn require_room<const N: usize>(
+    op: &'static str,
+    like: &DispatchTensor,
+    lens: [usize; N],
+) {
+    let sizes = lens.map(|len| len.saturating_mul(like.dtype().size()));
+    match like.device().inner() {
+        #[cfg(feature = "cube")]
+        DispatchDevice::Cube(device) => {
+            let bytes = sizes.into_iter().fold(0, usize::max);
+            batchlin_cubecl::require_buffer(&device.client(), op, bytes).or_panic()
+        }
+        _ => {
+            // Each comes with a mask and a copy or two.
+            let bytes = sizes.into_iter().fold(0, usize::saturating_add).saturating_mul(3);
+            std::hint::black_box(batchlin_cpu::allocate::<u8>(op, bytes).or_panic());
         }
     }
 }

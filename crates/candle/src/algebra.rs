@@ -48,17 +48,17 @@ impl Algebra for Term {
         Tensor::cat(&[&self.0, &other.0], dim).map(Self)
     }
 
-    fn sum_to(&self, dims: &[usize]) -> Result<Self> {
-        let own = self.dims();
-        if own == dims {
-            return Ok(self.clone());
-        }
-        let added = own.len() - dims.len();
-        let summed: Vec<_> = (0..own.len())
-            .filter(|&d| own[d] != 1 && (d < added || dims[d - added] == 1))
-            .collect();
-        let sum = if summed.is_empty() { self.0.clone() } else { self.0.sum_keepdim(summed)? };
-        sum.reshape(dims).map(Self)
+    fn reshaped(&self, dims: &[usize]) -> Result<Self> {
+        if self.0.dims() == dims { Ok(self.clone()) } else { self.0.reshape(dims).map(Self) }
+    }
+
+    fn sum(&self, dims: &[usize]) -> Result<Self> {
+        self.0.sum_keepdim(dims).map(Self)
+    }
+
+    fn run_len(&self) -> usize {
+        // On CUDA, 1024 threads share each sum.
+        if self.0.device().is_cuda() { 128 * 1024 } else { 256 }
     }
 
     fn is_zero(&self) -> Result<Self> {

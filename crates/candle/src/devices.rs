@@ -1,23 +1,29 @@
-//! How our ops fit into Candle's graph and devices.
+//! Which of Candle's devices we have kernels for, and what those cannot do.
 
-use candle_core::{Device, Result, Tensor};
-
-/// Whether this backward pass will itself be differentiated. If so, `bwd` must use a rule made of
-/// differentiable ops; if not, it may use a fused kernel on detached tensors.
-pub(crate) fn keeps_graph(grad: &Tensor) -> bool {
-    fn requested() -> bool {
-        std::env::var("CANDLE_GRAD_DO_NOT_DETACH")
-            .is_ok_and(|value| !value.is_empty() && value != "0")
-    }
-    // Candle reads the variable once a thread, so it may still act on a value that is gone.
-    thread_local!(static FIRST_SEEN: bool = requested());
-    FIRST_SEEN.with(|&seen| seen) || grad.track_op() || requested()
-}
+use candle_core::{DType, Device, Result, Tensor};
 
 /// `tensor` on a device that we have kernels for: its own, or else the CPU.
-/// Moving the result back with `to_device` costs nothing in the first case.
 pub(crate) fn on_supported_device(tensor: &Tensor) -> Result<Tensor> {
     if has_kernels(tensor.device()) { Ok(tensor.clone()) } else { tensor.to_device(&Device::Cpu) }
+}
+
+/// `result` on the device of `operand`.
+pub(crate) fn back_on(operand: &Tensor, result: Tensor) -> Result<Tensor> {
+    match operand.device() {
+        // Metal cannot make an empty buffer.
+        metal @ Device::Metal(_) if result.elem_count() == 0 => {
+            Tensor::zeros((), result.dtype(), metal)?.broadcast_as(result.shape())
+        }
+        device => result.to_device(device),
+    }
+}
+
+/// `to_dtype`, which on a GPU fails for an empty tensor.
+pub(crate) fn converted(tensor: &Tensor, dtype: DType) -> Result<Tensor> {
+    if tensor.elem_count() == 0 && tensor.dtype() != dtype && !tensor.device().is_cpu() {
+        return Tensor::zeros((), dtype, tensor.device())?.broadcast_as(tensor.shape());
+    }
+    tensor.to_dtype(dtype)
 }
 
 /// Whether we have kernels for `device`. Warns once if not.

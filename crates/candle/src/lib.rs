@@ -8,8 +8,10 @@ mod check;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod dense;
-mod graph;
+mod devices;
+mod grad;
 pub mod ops;
 pub mod tridiagonal;
 
 pub use dense::{LinalgExt, Lu, identity_permutation};
+pub use grad::grad;

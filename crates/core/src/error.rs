@@ -69,6 +69,21 @@ pub enum Error {
         info: u32,
     },
 
+    /// A check found that a factorization without pivoting broke down. The matrix may be regular.
+    #[error(
+        "{op}: the matrix at batch index {item:?} needs pivoting: pivot {info} (1-based) is zero \
+         without it"
+    )]
+    #[non_exhaustive]
+    NeedsPivoting {
+        /// The operation that was called.
+        op: &'static str,
+        /// The matrix's index in the batch dims.
+        item: Vec<usize>,
+        /// The 1-based index of its first zero pivot.
+        info: u32,
+    },
+
     /// The host or the device could not provide memory for a result or a workspace.
     #[error("{op}: cannot allocate {bytes} bytes")]
     #[non_exhaustive]
@@ -119,8 +134,12 @@ impl Error {
     }
 
     #[cold]
-    pub fn singular(op: &'static str, item: Vec<usize>, info: u32) -> Self {
-        Self::Singular { op, item, info }
+    pub fn zero_pivot(op: &'static str, item: Vec<usize>, info: u32, pivoted: bool) -> Self {
+        if pivoted {
+            Self::Singular { op, item, info }
+        } else {
+            Self::NeedsPivoting { op, item, info }
+        }
     }
 
     #[cold]

@@ -3,7 +3,7 @@
 //! A job gets factors from its [`Source`] and runs one [`Task`] on them. So a fused solve and a solve
 //! with stored factors are the same task, and a backend needs a single entry point.
 
-use crate::{Element, Error, Matrices, Pivoting, Result, Triangle, element_count};
+use crate::{Element, Error, Matrices, Pivoting, Result, Sharing, Triangle, element_count};
 
 /// What the operand `a` holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,9 @@ pub struct Job {
     pub b: Option<Operand>,
     /// The solutions, for the second result of [`Task::SolveGrad`].
     pub x: Option<Operand>,
+    /// Which items of a solve or its gradient share their factors or their triangle. The second
+    /// result is then one sum a group, which only the CPU has a routine for.
+    pub sharing: Option<Box<Sharing>>,
     /// Whether to write the factors, pivots and info of a [`Source::Matrix`].
     pub keep_factors: bool,
     /// Whether the factors were made without pivoting, so that a zero pivot proves nothing.
@@ -156,6 +159,7 @@ impl Job {
             pivots: Matrices::default(),
             b: None,
             x: None,
+            sharing: None,
             keep_factors: task == Task::Factor,
             breakdown: source == Source::Matrix(Pivoting::None),
             result: a.element,
@@ -174,6 +178,13 @@ impl Job {
         let scalars = matches!(self.task, Task::Info | Task::Det { .. } | Task::Rcond);
         let entries = self.a.layout.rows > 0 && (self.sides() > 0 || self.x.is_some());
         self.count() == 0 || !(scalars || entries || self.keep_factors)
+    }
+
+    /// Whether the second result of [`Task::SolveGrad`] is a sum over shared items, or over so
+    /// many right sides that it must be added in parts to be accurate.
+    pub fn sums_many(&self) -> bool {
+        self.x.is_some()
+            && (self.sharing.is_some() || self.sides() / 2 > self.a.layout.rows.max(1024))
     }
 
     /// The number of pivots an item.
@@ -226,7 +237,8 @@ impl Job {
             _ => lens.result = len(rows, self.sides())?,
         }
         if self.x.is_some() {
-            lens.second = len(rows, cols)?;
+            let count = self.sharing.as_ref().map_or(self.count(), |shared| shared.firsts.count());
+            lens.second = Some(element_count(self.op, "result", &[count, rows, cols])?);
         }
         Ok(lens)
     }

@@ -33,6 +33,12 @@ impl Batch {
         Self { dims: merged }
     }
 
+    /// The batch in which each item of this one comes `times` in a row.
+    pub fn repeated(&self, times: usize) -> Self {
+        let inner = (times != 1).then_some((times, 0));
+        Self { dims: inner.into_iter().chain(self.dims.iter().copied()).collect() }
+    }
+
     /// The merged dims as `(size, stride)`, innermost first.
     pub fn dims(&self) -> &[(usize, usize)] {
         &self.dims

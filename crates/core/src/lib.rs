@@ -13,6 +13,7 @@ mod pivots;
 mod problem;
 pub mod rules;
 mod shape;
+mod sharing;
 pub mod spans;
 pub mod tridiagonal;
 
@@ -24,3 +25,4 @@ pub use options::{Pivoting, Triangle};
 pub use pivots::{PivotJob, PivotTask};
 pub use problem::{LuProblem, PermutationProblem, SolveProblem};
 pub use shape::{Dims, broadcast, element_count, require_len, unravel};
+pub use sharing::Sharing;

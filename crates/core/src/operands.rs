@@ -78,6 +78,11 @@ pub fn solve(op: &'static str, a: &[usize], b: &[usize], vectors: bool) -> Resul
         ([batch @ .., rows], true) if *rows == n => (batch, 1),
         ([batch @ .., rows, sides], false) if *rows == n => (batch, *sides),
         (_, true) => return Err(refuse(format!("(.., {n})"))),
+        ([.., len], false) if *len == n => {
+            let expected = format!("(.., {n}, r), for a of shape {a:?}");
+            let got = format!("shape {b:?}; vectors need a last dim of 1, or Candle's `solve_vec`");
+            return Err(Error::argument(op, "b", expected, got));
+        }
         (_, false) => return Err(refuse(format!("(.., {n}, r)"))),
     };
     let batch = broadcast(own, batch)

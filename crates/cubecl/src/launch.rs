@@ -9,6 +9,19 @@ use cubecl::server::Handle;
 /// The units of a cube in kernels whose units work alone. Every device allows this many.
 pub(crate) const UNITS: usize = 128;
 
+/// Checks that the device can make, and bind, a buffer of this size. A launch past it is dropped.
+///
+/// # Errors
+/// If it cannot.
+pub fn require_buffer(client: &Client, op: &'static str, bytes: usize) -> Result<()> {
+    let most = client.properties().memory.max_page_size;
+    if bytes as u64 > most {
+        let expected = format!("at most {most} bytes, the size of this device's largest buffer");
+        return Err(Error::argument(op, "result", expected, bytes));
+    }
+    Ok(())
+}
+
 /// The launches of one call.
 pub(crate) struct Launcher<'a> {
     pub client: &'a Client,
@@ -19,12 +32,14 @@ pub(crate) struct Launcher<'a> {
 }
 
 impl<'a> Launcher<'a> {
-    /// `reach` bounds every offset, and every unit's number, in the call's kernels.
+    /// `reach` bounds every offset, and every unit's number, in the call's kernels. `largest` is the
+    /// length of the longest buffer that it makes.
     pub fn new(
         client: &'a Client,
         op: &'static str,
         element: Element,
         reach: usize,
+        largest: usize,
     ) -> Result<Self> {
         // Grids are rounded up, so the last units' numbers need some room too.
         const NARROW: usize = u32::MAX as usize - (1 << 26);
@@ -33,7 +48,9 @@ impl<'a> Launcher<'a> {
             let expected = format!("at most {NARROW} elements, as this device has 32-bit offsets");
             return Err(Error::argument(op, "operands", expected, reach));
         }
-        Ok(Self { client, op, bytes: element.compute().bytes(), address })
+        let bytes = element.compute().bytes();
+        require_buffer(client, op, largest.saturating_mul(bytes))?;
+        Ok(Self { client, op, bytes, address })
     }
 
     pub fn float(&self) -> ElemType {

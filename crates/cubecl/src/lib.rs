@@ -16,3 +16,5 @@ mod number;
 pub mod permutation;
 pub mod product;
 pub mod tridiagonal;
+
+pub use launch::require_buffer;

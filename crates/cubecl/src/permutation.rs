@@ -45,7 +45,7 @@ pub fn run(
 ) -> Result<(Handle, Option<Handle>)> {
     let (len, words) = (job.output_len::<i32>()?, 1 + usize::from(wide));
     let span = job.pivots.span().saturating_mul(words);
-    let launcher = Launcher::new(client, job.op, Element::F32, len.max(span))?;
+    let launcher = Launcher::new(client, job.op, Element::F32, len.max(span), len)?;
     launcher.require("pivots", handle, span, size_of::<u32>())?;
     let batch = job.pivots.batch.dims().iter().map(|&(size, stride)| (size, stride * words));
     let (batch, unread): (Vec<_>, _) = (batch.collect(), (span == 0).then(|| launcher.ints(0)));

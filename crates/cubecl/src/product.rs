@@ -28,7 +28,7 @@ pub fn run(
     let (len, terms) = (left.batch.count() * left.rows * right.cols, left.cols);
     let parts = (terms / LEAST_TERMS).min(terms.isqrt()).min(ENOUGH_UNITS / len).max(1);
     let reach = (len * parts).max(left.span()).max(right.span()).max(terms);
-    let launcher = Launcher::new(client, "product", element, reach)?;
+    let launcher = Launcher::new(client, "product", element, reach, len * parts)?;
     launcher.require("left", left_handle, left.span(), launcher.bytes)?;
     launcher.require("right", right_handle, right.span(), launcher.bytes)?;
     let (sums, (cubes, units)) = (launcher.floats(len * parts), launcher.spread(len * parts));

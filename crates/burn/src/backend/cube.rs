@@ -9,6 +9,7 @@ use burn_cubecl::cubecl::server::Handle;
 use burn_cubecl::kernel::{cast, untile};
 use burn_cubecl::tensor::CubeTensor;
 
+use super::repeats::{distinct_dims, run_once};
 use super::{Kernels, Tensors};
 use crate::call::{Call, INDEX, Spec, View};
 use crate::check::{OrPanic, compute_dtype, element};
@@ -35,11 +36,17 @@ fn converted(tensor: CubeTensor, dtype: DType) -> CubeTensor {
 
 impl Kernels for CubeBackend {
     fn run(call: Call, Tensors(operands): Tensors<Self>) -> Tensors<Self> {
+        let operands = operands.map(untile, untile);
+        if let Call::Dense(call) = &call
+            && let Some(dims) = distinct_dims(call, operands.as_ref().map(view, view))
+        {
+            return Tensors(run_once::<Self>(call.clone(), dims, operands));
+        }
         let widen = |tensor: CubeTensor| {
             let dtype = compute_dtype(tensor.dtype);
-            converted(untile(tensor), dtype)
+            converted(tensor, dtype)
         };
-        let operands = operands.map(widen, untile);
+        let operands = operands.map(widen, |int| int);
         let first = filled(operands.floats.iter().chain(&operands.ints).flatten().next());
         let (client, operands) = (&first.client, operands.as_ref());
         let handles = match &call {

@@ -8,6 +8,7 @@ use burn_flex::{Flex, FlexTensor, Layout};
 use bytemuck::Pod;
 use half::{bf16, f16};
 
+use super::repeats::{distinct_dims, run_once};
 use super::{Kernels, Tensors};
 use crate::call::{BandCall, Call, DenseCall, INDEX, PivotCall, Spec, View};
 use crate::check::OrPanic;
@@ -21,7 +22,10 @@ impl Kernels for Flex {
     fn run(call: Call, operands: Tensors<Self>) -> Tensors<Self> {
         let operands = operands.0.map(forwards, forwards);
         Tensors(match call {
-            Call::Dense(call) => dense(&call, operands),
+            Call::Dense(call) => match distinct_dims(&call, operands.as_ref().map(view, view)) {
+                Some(dims) => run_once::<Self>(call, dims, operands),
+                None => dense(&call, operands),
+            },
             Call::Pivots(call) => {
                 let [pivots, _] = operands.ints;
                 let pivots = filled(pivots);

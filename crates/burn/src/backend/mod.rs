@@ -6,6 +6,7 @@ mod cube;
 mod flex;
 #[cfg(feature = "cube")]
 mod fusion;
+mod repeats;
 
 // The macro below names Burn's items by this path.
 use burn_core as burn;

@@ -2,7 +2,6 @@
 
 use batchlin_core::rules::Algebra;
 use batchlin_core::rules::dense::{Factored, MatrixAlgebra};
-use batchlin_core::tridiagonal::rules::BandAlgebra;
 use batchlin_core::{Source, Task, Triangle};
 use burn_core::backend::tensor::IndexingUpdateOp;
 use burn_core::backend::{Shape, TensorMetadata};
@@ -33,18 +32,8 @@ impl<B: Kernels> MatrixAlgebra for Term<B> {
         Ok(Self::new(filled(product)))
     }
 
-    fn summed_outer(&self, other: &Self, dims: &[usize]) -> Result<Self> {
-        // The summed batch dims join the columns, which the product sums over anyway.
-        let (own, rows) = (self.dims(), self.row_dim());
-        let (summed, kept): (Vec<_>, Vec<_>) = (0..rows).partition(|&dim| dims[dim] != own[dim]);
-        if summed.is_empty() {
-            return self.matmul(&other.transposed()?);
-        }
-        let order = [&kept[..], &[rows], &summed[..], &[rows + 1]].concat();
-        let size = |dims: &[usize]| dims.iter().map(|&dim| own[dim]).product::<usize>();
-        let folded = [size(&kept), own[rows], size(&summed) * own[rows + 1]];
-        let fold = |x: &Self| Self::new(B::float_permute(x.float(), &order)).reshaped(&folded);
-        fold(self)?.matmul(&fold(other)?.transposed()?)?.reshaped(dims)
+    fn permuted(&self, order: &[usize]) -> Result<Self> {
+        Ok(Self::new(B::float_permute(self.float(), order)))
     }
 
     fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Result<Self> {

@@ -1,8 +1,8 @@
 //! Backward passes: a fused routine where the backend has one, and core's rule otherwise.
 
 use batchlin_core::rules::Algebra;
-use batchlin_core::rules::dense as rule;
-use batchlin_core::{Source, Task, Triangle};
+use batchlin_core::rules::dense::{self as rule, MatrixAlgebra};
+use batchlin_core::{Source, Task};
 use burn_autodiff::Autodiff;
 use burn_autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn_core::backend::tensor::FloatTensor;
@@ -27,8 +27,9 @@ pub(crate) fn tracked<B: Kernels, C: CheckpointStrategy>(
         (source == Source::Factors && matrix.is_none(), matches!(source, Source::Matrix(_)));
     let given = System::<B> { source, a: a.primitive().clone(), pivots, breakdown, matrix: None };
     let sides = b.as_ref().map(|b| b.primitive().clone());
-    let Slots { floats: [packed, result, second, ..], ints } =
-        given.run(DenseCall { keep_factors: factoring, ..call }, sides, None);
+    // An empty result needs no factors, and neither does its gradient.
+    let call = DenseCall { keep_factors: factoring && !call.is_empty(), ..call };
+    let Slots { floats: [packed, result, second, ..], ints } = given.run(call, sides, None);
 
     let target = matrix.unwrap_or(a);
     let system = match (&packed, &ints[0]) {
@@ -148,19 +149,21 @@ impl<B: Kernels> Pullback<B, 1> for OfDet<B> {
     fn gradients(self, grad: FloatTensor<B>, _: [bool; 1]) -> [Option<FloatTensor<B>>; 1] {
         let Self { saved, log } = self;
         saved.gradient(|| {
-            if log && saved.trains_factors {
-                return Ok(rule::log_diagonal(&saved.packed(), &Term::new(grad))?.float());
+            let of = |saved: &Saved<B>, grad| match B::FUSES_GRADIENTS {
+                true => Ok(Term::new(saved.fused(Task::DetGrad { log }, grad))),
+                false => rule::det(&saved.system, log, &Term::new(grad)),
+            };
+            // Only the diagonal of the factors enters their determinant.
+            Ok(match (saved.trains_factors, log) {
+                (false, _) => of(&saved, grad)?,
+                (true, true) => rule::log_diagonal(&saved.packed(), &Term::new(grad))?,
+                (true, false) => {
+                    let mut diagonal = saved.clone();
+                    diagonal.system.a = rule::diagonal(&saved.packed())?.float();
+                    rule::diagonal(&of(&diagonal, grad)?.take_rows(&saved.order())?)?
+                }
             }
-            let grad = saved.finish(match B::FUSES_GRADIENTS {
-                true => saved.fused(Task::DetGrad { log }, grad),
-                false => rule::det(&saved.system, log, &Term::new(grad))?.float(),
-            })?;
-            if !saved.trains_factors {
-                return Ok(grad);
-            }
-            // Only the diagonal of the factors enters their determinant; the rest is rounding.
-            let upper = rule::keep(&Term::<B>::new(grad), Triangle::Upper)?;
-            Ok(rule::keep(&upper, Triangle::Lower)?.float())
+            .float())
         })
     }
 }
@@ -182,8 +185,7 @@ impl<B: Kernels> OfSolution<B> {
     ) -> Result<(Option<FloatTensor<B>>, FloatTensor<B>)> {
         let (Saved { op, system, target, .. }, transposed) = (&self.saved, self.transposed);
         let call = system.call_with(op, Task::SolveGrad { transposed }, &grad);
-        // The routine gives one gradient a system, which is too many for a shared matrix.
-        if B::FUSES_GRADIENTS && !(of_matrix && system.is_shared_in(&call)) {
+        if B::FUSES_GRADIENTS {
             // A sum over the batch is taken before rounding to a half type.
             let (summed, dtype) = (self.sides.0 != self.x.shape(), self.sides.1);
             let result = if summed { compute_dtype(dtype) } else { dtype };

@@ -1,17 +1,17 @@
 //! A factorization to use many times.
 
-use batchlin_core::tridiagonal::rules::BandAlgebra;
+use batchlin_core::rules::Algebra;
 use batchlin_core::{
     Error, PivotTask, Pivoting, Result, Source, Task, broadcast, element_count, rules, unravel,
 };
-use burn_core::backend::{DType, Dispatch, DispatchTensor, TensorMetadata};
+use burn_core::backend::{DType, Dispatch, DispatchTensor, Shape, TensorMetadata};
 use burn_core::tensor::{Int, Tensor};
 
 use super::pivots::{self, identity_permutation, shown};
 use super::system::System;
-use crate::algebra::{Term, cast, sure};
+use crate::algebra::{Term, sure};
 use crate::call::{PivotCall, shape};
-use crate::check::{OrPanic, compute_dtype, refuse, same_device};
+use crate::check::{OrPanic, refuse, require_room, same_device};
 use crate::slots::filled;
 
 /// The factors `A = P L U` of a batch of `(.., m, n)` matrices; `k` is `min(m, n)`.
@@ -51,9 +51,14 @@ impl<const D: usize> Lu<D> {
         Self { system, info, dtype }
     }
 
-    fn of_factors(op: &'static str, packed: DispatchTensor, pivots: DispatchTensor) -> Self {
+    fn of_factors(
+        op: &'static str,
+        packed: DispatchTensor,
+        dims: Shape,
+        pivots: DispatchTensor,
+    ) -> Self {
         let dtype = packed.dtype();
-        let packed = cast::<Dispatch>(packed, compute_dtype(dtype));
+        let packed = Term::<Dispatch>::new(packed).expanded(&dims).float();
         let system = System::<Dispatch>::factors(packed, pivots, false);
         let [_, info] = system.run(system.call(op, Task::Info), None, None).ints;
         Self { system, info: filled(info), dtype }
@@ -84,8 +89,7 @@ impl<const D: usize> Lu<D> {
         element_count(op, "packed", &dims).or_panic();
         let call = pivots::own(op, PivotTask::Rebase(0), &batch, steps, rows);
         let pivots = pivots::checked(PivotCall { base, trusted: false, ..call }, pivots)?;
-        let packed = if dims == own { packed } else { packed.expand(dims) };
-        Ok(Self::of_factors(op, packed.into_dispatch(), pivots))
+        Ok(Self::of_factors(op, packed.into_dispatch(), dims, pivots))
     }
 
     /// Factors from `packed` `(.., m, n)` and 0-based `pivots` `(.., k, 1)`. Gradients go to `packed`.
@@ -165,7 +169,7 @@ impl<const D: usize> Lu<D> {
         let given = System::<Dispatch>::new(Source::Factors, packed.into_dispatch());
         given.check(OP, "packed");
         same_device(OP, "packed", &given.a, &self.system.a);
-        Self::of_factors(OP, given.a, self.own_pivots())
+        Self::of_factors(OP, given.a, own, self.own_pivots())
     }
 
     fn own_pivots(&self) -> DispatchTensor {
@@ -270,7 +274,9 @@ impl<const D: usize> Lu<D> {
         let (dims, device, dtype) = (packed.shape(), packed.device(), packed.dtype());
         let (batch, rows, cols) = (&dims[..D - 2], dims[D - 2], dims[D - 1]);
         let square = shape(batch, rows, rows);
-        let p = if element_count("unpack", "P", &square).or_panic() == 0 {
+        let entries = element_count("unpack", "P", &square).or_panic();
+        require_room("unpack", &self.system.a, [entries, dims.num_elements()]);
+        let p = if entries == 0 {
             Tensor::zeros(square, (&device, dtype))
         } else {
             let numbers = identity_permutation(rows, &device);
@@ -304,7 +310,8 @@ impl<const D: usize> Lu<D> {
         let info = Tensor::<D, Int>::from_dispatch(self.info.clone()).into_data();
         match info.iter::<u32>().enumerate().find(|&(_, info)| info != 0) {
             Some((item, info)) => {
-                Err(Error::singular("check", unravel(item, &self.info.shape()[..D - 2]), info))
+                let index = unravel(item, &self.info.shape()[..D - 2]);
+                Err(Error::zero_pivot("check", index, info, !self.system.breakdown))
             }
             None => Ok(()),
         }

@@ -50,7 +50,7 @@ impl<B: Kernels> System<B> {
     }
 
     /// Whether a call uses a matrix other than once.
-    pub fn is_shared_in(&self, call: &DenseCall) -> bool {
+    fn is_shared_in(&self, call: &DenseCall) -> bool {
         self.a.shape() != call.dims
     }
 
@@ -99,6 +99,7 @@ impl System<Dispatch> {
         operands::solve(op, &self.a.shape(), &b.shape(), false).or_panic();
         self.check(op, "a");
         same_device(op, "b", &b, &self.a);
+        supported(op, &b);
         let (own, given) = (self.a.dtype(), b.dtype());
         let widens = self.source == Source::Factors && own == DType::F32;
         if given != own && !(widens && matches!(given, DType::F16 | DType::BF16)) {
@@ -107,7 +108,8 @@ impl System<Dispatch> {
         }
         let task = Task::Solve { transposed };
         let call = self.call_with(op, task, &b);
-        if matches!(self.source, Source::Matrix(_)) && self.is_shared_in(&call) {
+        if matches!(self.source, Source::Matrix(_)) && self.is_shared_in(&call) && !call.is_empty()
+        {
             let factors = self.clone().factor(op).0;
             return factors.result(factors.call_with(op, task, &b), Some(b));
         }

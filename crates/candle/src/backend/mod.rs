@@ -3,6 +3,7 @@
 pub(crate) mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod lend;
 
 use batchlin_core::{Inputs, Job, Outputs, PivotJob};
 use candle_core::backend::{BackendDevice, BackendStorage};
@@ -11,8 +12,9 @@ use candle_core::{
     CpuStorage, CudaStorage, DType, Device, Layout, MetalStorage, Result, Shape, Storage, Tensor,
 };
 
-use crate::check::refuse;
-use crate::graph::has_kernels;
+pub(crate) use self::lend::{with_some_views, with_views};
+use crate::check::{OrCandle, refuse};
+use crate::devices::has_kernels;
 
 /// The storage of any device.
 #[derive(Clone, Copy)]
@@ -37,6 +39,15 @@ impl<'a> View<'a> {
             Storage::Metal(storage) => Held::Metal(storage),
         };
         Self { storage, layout }
+    }
+
+    /// Where the storage is, which tells whether two views are of the same one.
+    pub fn address(&self) -> usize {
+        match self.storage {
+            Held::Cpu(storage) => std::ptr::from_ref(storage).addr(),
+            Held::Cuda(storage) => std::ptr::from_ref(storage).addr(),
+            Held::Metal(storage) => std::ptr::from_ref(storage).addr(),
+        }
     }
 
     pub fn dtype(&self) -> DType {
@@ -80,7 +91,7 @@ macro_rules! forward_on_every_device {
             use $crate::backend::{Held, View};
             match self.forward($(View { storage: Held::$device($storage), layout: $layout }),+)? {
                 (candle_core::Storage::$device(storage), shape) => Ok((storage, shape)),
-                _ => $crate::check::refuse(self.name(), "result", "the input's device", "another"),
+                _ => $crate::check::refuse("forward", "result", "the input's device", "another"),
             }
         }
     };
@@ -97,10 +108,22 @@ pub(crate) fn present(op: &'static str, output: Option<Storage>) -> Result<Stora
     output.map_or_else(|| refuse(op, "result", "an output", "none"), Ok)
 }
 
-fn upload(storage: Storage, device: &Device) -> Result<Storage> {
+/// Refuses a result that does not fit in memory, before one of Candle's ops aborts the process for it.
+pub(crate) fn require_room(op: &'static str, device: &Device, bytes: usize) -> Result<()> {
+    if device.is_cpu() {
+        std::hint::black_box(batchlin_cpu::allocate::<u8>(op, bytes).or_candle()?);
+    }
+    Ok(())
+}
+
+fn upload(storage: Storage, len: usize, device: &Device) -> Result<Storage> {
     match (storage, device) {
         (Storage::Cpu(storage), Device::Cuda(device)) => {
             device.storage_from_cpu_storage_owned(storage).map(Storage::Cuda)
+        }
+        // Metal cannot make an empty buffer.
+        (Storage::Cpu(storage), Device::Metal(device)) if len == 0 => {
+            device.zeros_impl(&1.into(), storage.dtype()).map(Storage::Metal)
         }
         (Storage::Cpu(storage), Device::Metal(device)) => {
             device.storage_from_cpu_storage_owned(storage).map(Storage::Metal)
@@ -135,13 +158,16 @@ fn run_through_host(job: &Job, inputs: Inputs<View, View>) -> Result<Outputs<Sto
     let copies = [pivots?, b?, x?];
     let [pivots, b, x] = copies.each_ref().map(|copy| copy.as_ref().map(on_host));
     let outputs = cpu::run(job, Inputs { a: on_host(&a), pivots, b, x })?;
-    let back = |output: Option<Storage>| output.map(|storage| upload(storage, &device)).transpose();
+    let lens = job.output_lens().or_candle()?;
+    let back = |output: Option<Storage>, len: Option<usize>| {
+        output.zip(len).map(|(storage, len)| upload(storage, len, &device)).transpose()
+    };
     Ok(Outputs {
-        packed: back(outputs.packed)?,
-        pivots: back(outputs.pivots)?,
-        info: back(outputs.info)?,
-        result: back(outputs.result)?,
-        second: back(outputs.second)?,
+        packed: back(outputs.packed, lens.packed)?,
+        pivots: back(outputs.pivots, lens.pivots)?,
+        info: back(outputs.info, lens.info)?,
+        result: back(outputs.result, lens.result)?,
+        second: back(outputs.second, lens.second)?,
     })
 }
 
@@ -185,7 +211,8 @@ pub(crate) fn run_pivots(
             _ => {
                 has_kernels(device);
                 let copy = pivots.map(|view| view.download()).transpose()?;
-                upload(cpu::run_pivots::<In, Out>(job, copy.as_ref().map(on_host))?, device)
+                let result = cpu::run_pivots::<In, Out>(job, copy.as_ref().map(on_host))?;
+                upload(result, job.output_len::<Out>().or_candle()?, device)
             }
         }
     ))

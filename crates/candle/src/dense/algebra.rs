@@ -22,19 +22,18 @@ impl MatrixAlgebra for Term {
     }
 
     fn matmul(&self, other: &Self) -> Result<Self> {
-        self.0.contiguous()?.matmul(&other.0.contiguous()?).map(Self)
+        // Candle's product, and its own backward pass, take at most two batch dims.
+        let at = self.dims().len() - 2;
+        let flat = |x: &Self| match at {
+            0 | 1 => x.0.contiguous(),
+            _ => x.0.flatten_to(at - 1)?.contiguous(),
+        };
+        let dims = [&self.dims()[..=at], &other.dims()[at + 1..]].concat();
+        Self(flat(self)?.matmul(&flat(other)?)?).reshaped(&dims)
     }
 
-    fn summed_outer(&self, other: &Self, dims: &[usize]) -> Result<Self> {
-        // The summed batch dims join the columns, which the product sums over anyway.
-        let (own, rows) = (self.dims(), self.dims().len() - 2);
-        let added = own.len() - dims.len();
-        let (summed, kept): (Vec<_>, Vec<_>) =
-            (0..rows).partition(|&d| d < added || dims[d - added] != own[d]);
-        let order = [&kept[..], &[rows], &summed[..], &[rows + 1]].concat();
-        let count: usize = kept.iter().map(|&d| own[d]).product();
-        let fold = |x: &Self| x.0.permute(&order[..])?.reshape((count, x.dims()[rows], ()));
-        fold(self)?.matmul(&fold(other)?.t()?)?.reshape(dims).map(Self)
+    fn permuted(&self, order: &[usize]) -> Result<Self> {
+        self.0.permute(order).map(Self)
     }
 
     fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Result<Self> {

@@ -1,8 +1,8 @@
 //! Backward passes: a fused kernel where one serves, and core's rule otherwise.
 
 use batchlin_core::rules::Algebra;
-use batchlin_core::rules::dense as rule;
-use batchlin_core::{Source, Task, Triangle};
+use batchlin_core::rules::dense::{self as rule, MatrixAlgebra};
+use batchlin_core::{Source, Task};
 use candle_core::{D, Result, Tensor};
 
 use super::call::Call;
@@ -11,7 +11,7 @@ use super::system::System;
 use crate::algebra::Term;
 use crate::backend::{present, tensor};
 use crate::check::compute_dtype;
-use crate::graph::keeps_graph;
+use crate::grad::{guarded, keeps_graph};
 
 /// One backward call. If it will not be differentiated, it works on detached tensors.
 struct Pass {
@@ -19,8 +19,8 @@ struct Pass {
 }
 
 impl Pass {
-    fn new(grad: &Tensor) -> Self {
-        Self { keeps_graph: keeps_graph(grad) }
+    fn new() -> Self {
+        Self { keeps_graph: keeps_graph() }
     }
 
     fn own(&self, tensor: &Tensor) -> Tensor {
@@ -53,7 +53,7 @@ impl Pass {
             }
             _ => grad,
         };
-        grad.to_dtype(system.target.dtype())
+        guarded(&system.target, grad.to_dtype(system.target.dtype())?)
     }
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn factor(
     if a.elem_count() == 0 {
         return a.zeros_like();
     }
-    let (pass, rows) = (Pass::new(grad), a.dim(D::Minus2)?);
+    let (pass, rows) = (Pass::new(), a.dim(D::Minus2)?);
     if rows == a.dim(D::Minus1)? {
         let system = System::factors(packed, pivots, None, false);
         let call = Call {
@@ -75,12 +75,11 @@ pub(crate) fn factor(
             ..system.call("lu", Task::FactorGrad, system.batch(), Some(grad))
         };
         if let Some(grad) = pass.fused(call, a)? {
-            return Ok(grad);
+            return guarded(a, grad);
         }
     }
-    rule::lu(&pass.term(packed)?, &Term(permutation(pivots, rows)?), &pass.term(grad)?)?
-        .0
-        .to_dtype(a.dtype())
+    let grad = rule::lu(&pass.term(packed)?, &Term(permutation(pivots, rows)?), &pass.term(grad)?)?;
+    guarded(a, grad.0.to_dtype(a.dtype())?)
 }
 
 /// The target's gradient in an inverse, a determinant or the cofactors.
@@ -91,11 +90,11 @@ pub(super) fn of_matrix(
     result: &Tensor,
     grad: &Tensor,
 ) -> Result<Tensor> {
-    let (pass, target) = (Pass::new(grad), &system.target);
+    let (pass, target) = (Pass::new(), &system.target);
     if target.elem_count() == 0 {
         return target.zeros_like();
     }
-    let fused = |task, grad| {
+    let fused = |system: &System, task, grad| {
         pass.fused(
             Call { result: target.dtype(), ..system.call(op, task, system.batch(), Some(grad)) },
             target,
@@ -103,22 +102,27 @@ pub(super) fn of_matrix(
     };
     let grad_a = match task {
         Task::Det { log } => {
-            let grad = grad.unsqueeze(grad.rank())?.unsqueeze(grad.rank() + 1)?;
-            if log && system.trains_factors {
-                return Ok(rule::log_diagonal(&pass.term(target)?, &pass.term(&grad)?)?.0);
-            }
-            let grad_a = match fused(Task::DetGrad { log }, &grad)? {
-                Some(grad_a) => grad_a,
-                None => rule::det(&pass.system(system), log, &pass.term(&grad)?)?.0,
+            let grad = &grad.unsqueeze(grad.rank())?.unsqueeze(grad.rank() + 1)?;
+            let of = |system: &System| match fused(system, Task::DetGrad { log }, grad)? {
+                Some(grad_a) => Ok(Term(grad_a)),
+                None => rule::det(&pass.system(system), log, &pass.term(grad)?),
             };
-            if system.trains_factors {
-                // Only the diagonal of the factors enters their determinant; the rest is rounding.
-                let upper = rule::keep(&Term(pass.finish(system, grad_a)?), Triangle::Upper)?;
-                return Ok(rule::keep(&upper, Triangle::Lower)?.0);
+            match &system.pivots {
+                // Only the diagonal of the factors enters their determinant.
+                Some(_) if system.trains_factors && log => {
+                    let grad = rule::log_diagonal(&pass.term(target)?, &pass.term(grad)?)?;
+                    return guarded(target, grad.0);
+                }
+                Some(pivots) if system.trains_factors => {
+                    let diagonal = rule::diagonal(&pass.term(target)?)?.0;
+                    let order = Term(permutation(pivots, target.dim(D::Minus2)?)?);
+                    let grad_a = of(&System::factors(&diagonal, pivots, None, false))?;
+                    return guarded(target, rule::diagonal(&grad_a.take_rows(&order)?)?.0);
+                }
+                _ => of(system)?.0,
             }
-            grad_a
         }
-        Task::Inverse => match fused(Task::InverseGrad, grad)? {
+        Task::Inverse => match fused(system, Task::InverseGrad, grad)? {
             Some(grad_a) => grad_a,
             None => rule::inverse(&pass.term(result)?, &pass.term(grad)?)?.0,
         },
@@ -136,7 +140,7 @@ pub(super) fn solve(
     x: &Tensor,
     grad: &Tensor,
 ) -> Result<(Option<Tensor>, Option<Tensor>)> {
-    let (pass, target) = (Pass::new(grad), &system.target);
+    let (pass, target) = (Pass::new(), &system.target);
     if x.elem_count() == 0 {
         let zeros = |like: &Tensor| like.track_op().then(|| like.zeros_like()).transpose();
         return Ok((zeros(target)?, zeros(b)?));
@@ -147,16 +151,13 @@ pub(super) fn solve(
         false => (pass.own(x), grad.clone()),
     };
     let batch = &x.dims()[..x.rank() - 2];
-    // A kernel gives one gradient a system, which is too many for a shared matrix.
-    let shared = system.is_shared_in(batch);
     let mut call = system.call(op, Task::SolveGrad { transposed }, batch, Some(&grad));
     call.inputs.x = target.track_op().then_some(&x);
     call.second = target.dtype();
     // A sum over the batch is taken before rounding to a half type.
     call.result =
         if b.elem_count() == x.elem_count() { b.dtype() } else { compute_dtype(b.dtype()) };
-    let outputs =
-        if pass.keeps_graph || (shared && target.track_op()) { None } else { call.run()? };
+    let outputs = if pass.keeps_graph { None } else { call.run()? };
     let (grad_b, grad_a) = match outputs {
         Some(outputs) => (
             tensor(present(op, outputs.result)?, shape),
@@ -177,7 +178,7 @@ pub(super) fn solve(
             (grad_b.0.reshape(shape)?, grad_a.map(|grad| grad.0))
         }
     };
-    let grad_b =
-        b.track_op().then(|| Term(grad_b).sum_to(b.dims())?.0.to_dtype(b.dtype())).transpose()?;
+    let fitted = || guarded(b, Term(grad_b).sum_to(b.dims())?.0.to_dtype(b.dtype())?);
+    let grad_b = b.track_op().then(fitted).transpose()?;
     Ok((grad_a.map(|grad| pass.finish(system, grad)).transpose()?, grad_b))
 }

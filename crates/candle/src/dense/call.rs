@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 
-use batchlin_core::{Batch, Inputs, Job, MAX_BATCH_DIMS, Matrices, Operand, Outputs, Source, Task};
+use batchlin_core::{
+    Batch, Inputs, Job, MAX_BATCH_DIMS, Matrices, Operand, Outputs, Sharing, Source, Task,
+};
 use candle_core::{DType, Result, Storage, Tensor};
 
 use super::shapes;
-use crate::backend::{self, View};
+use crate::backend::{self, with_some_views};
 use crate::check::element;
 
 /// `tensor`, or a copy of it if a GPU kernel could not walk its batch. `own` dims are not batch.
@@ -79,7 +81,11 @@ impl<'a> Call<'a> {
                 element: element(op, name, tensor.dtype())?,
             })
         };
+        // The groups are walked by the CPU alone, which takes every operand as it is.
+        let own = &inputs.a.dims()[..inputs.a.rank() - 2];
+        let pivot_strides = inputs.pivots.map_or(&[][..], |pivots| &pivots.stride()[..own.len()]);
         let job = Job {
+            sharing: Sharing::of(own, &inputs.a.stride()[..own.len()], pivot_strides, batch),
             pivots: pivots
                 .as_ref()
                 .map(|pivots| shapes::rows(pivots.layout(), batch))
@@ -92,12 +98,9 @@ impl<'a> Call<'a> {
             second: element(op, "result", self.second)?,
             ..Job::new(op, self.source, self.task, operand("a", &a)?)
         };
-        let (storage, layout) = a.storage_and_layout();
-        let held = [&pivots, &b, &x]
-            .map(|tensor| tensor.as_ref().map(|tensor| tensor.storage_and_layout()));
-        let [pivots, b, x] = held
-            .each_ref()
-            .map(|held| held.as_ref().map(|(storage, layout)| View::new(storage, layout)));
-        backend::run(&job, Inputs { a: View::new(&storage, layout), pivots, b, x })
+        let tensors = [Some(&*a), pivots.as_deref(), b.as_deref(), x.as_deref()];
+        with_some_views(tensors, |[a, pivots, b, x]| {
+            backend::run(&job, Inputs { a: a.expect("it was given"), pivots, b, x })
+        })
     }
 }

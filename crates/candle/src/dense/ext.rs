@@ -113,8 +113,9 @@ pub trait LinalgExt: sealed::Sealed {
     /// If the matrices are not square or not floating.
     fn inv(&self) -> Result<Tensor>;
 
-    /// The `(..)` determinants. One overflows only if its true value does, and has its true gradient
-    /// at a singular matrix too.
+    /// The `(..)` determinants. The product of the pivots overflows only if its value does, but as in
+    /// LAPACK the elimination can for entries near the largest number. It has its true gradient at a
+    /// singular matrix too.
     ///
     /// ```
     /// # mod batchlin { pub use batchlin_core::*; pub use batchlin_candle as candle; }

@@ -7,9 +7,9 @@ use candle_core::{D, DType, Result, Tensor};
 
 use super::call::Call;
 use super::system::System;
-use super::{identity_permutation, pivots, shapes};
+use super::{identity_permutation, pivots, repeats, shapes};
 use crate::algebra::Term;
-use crate::backend::{present, tensor};
+use crate::backend::{present, require_room, tensor};
 use crate::check::{OrCandle, compute_dtype, element, refuse, same_device};
 
 /// The factors `A = P L U` of a batch of `m × n` matrices, with `k = min(m, n)`.
@@ -38,9 +38,22 @@ impl Lu {
         Self { packed, pivots, info, dtype: a.dtype(), system }
     }
 
+    /// The factors of `a`, which repeats the matrices that these are of.
+    pub(crate) fn repeated(&self, a: &Tensor) -> Result<Self> {
+        let batch = &a.dims()[..a.rank() - 2];
+        let [packed, pivots, info] =
+            [&self.packed, &self.pivots, &self.info].map(|own| repeats::repeated("lu", own, batch));
+        let (packed, pivots) = (packed?, pivots?);
+        // Solves read views, in which they can see the repeats.
+        let views =
+            (self.packed.broadcast_as(packed.shape())?, self.pivots.broadcast_as(pivots.shape())?);
+        let system = System::factors(&views.0, &views.1, Some(a), self.system.breakdown);
+        Ok(Self { packed, pivots, info: info?, dtype: self.dtype, system })
+    }
+
     fn of_factors(op: &'static str, given: &Tensor, pivots: Tensor) -> Result<Self> {
         element(op, "packed", given.dtype())?;
-        let packed = given.to_dtype(compute_dtype(given.dtype()))?;
+        let packed = repeats::converted(given, compute_dtype(given.dtype()))?;
         let system = System::factors(&packed, &pivots, None, false);
         let outputs = Call::new(op, Source::Factors, Task::Info, &packed, system.batch()).run()?;
         let info = tensor(present(op, outputs.unwrap_or_default().info)?, system.batch());
@@ -50,18 +63,17 @@ impl Lu {
     fn assemble(op: &'static str, packed: &Tensor, pivots: &Tensor, base: i64) -> Result<Self> {
         let batch = operands::parts(op, packed.dims(), pivots.dims()).or_candle()?;
         same_device(op, "pivots", pivots, packed)?;
-        let (own, rows, cols) = shapes::matrices(op, "packed", packed.dims())?;
+        let (_, rows, cols) = shapes::matrices(op, "packed", packed.dims())?;
         // The checked pivots are a copy, so that nothing can change them afterwards.
         let pivots = pivots::run(pivots, &batch, DType::U32, |layout| PivotJob {
             base,
             ..PivotJob::new(op, PivotTask::Rebase(0), layout, rows)
         })?;
-        let packed = if own == &batch[..] {
-            packed
-        } else {
-            &packed.broadcast_as(shapes::with(&batch, &[rows, cols]))?
-        };
-        Self::of_factors(op, packed, pivots)
+        Self::of_factors(
+            op,
+            &repeats::spread(packed, &[&batch[..], &[rows, cols]].concat())?,
+            pivots,
+        )
     }
 
     /// Factors from `(.., m, n)` packed ones and `(.., k)` 0-based pivots of dtype U32, I32 or I64.
@@ -227,13 +239,19 @@ impl Lu {
     /// ```
     ///
     /// # Errors
-    /// If the device fails.
+    /// If the results do not fit in memory, or the device fails.
     pub fn unpack(&self) -> Result<(Tensor, Tensor, Tensor)> {
         let (packed, steps) = (&self.packed, self.pivots.dim(D::Minus1)?);
         let (batch, rows, _) = shapes::matrices("unpack", "packed", packed.dims())?;
         let shape = shapes::with(batch, &[rows, rows]);
-        let p = if element_count("unpack", "P", shape.dims()).or_candle()? == 0 {
-            Tensor::zeros(shape, packed.dtype(), packed.device())?
+        let entries = element_count("unpack", "P", shape.dims()).or_candle()?;
+        // P and its mask; L and U, and the matrix from which L gets its diagonal.
+        let size = packed.dtype().size_in_bytes();
+        let bytes =
+            (entries * (size + 1)).saturating_add((packed.elem_count() * size).saturating_mul(3));
+        require_room("unpack", packed.device(), bytes)?;
+        let p = if entries == 0 {
+            Tensor::zeros((), packed.dtype(), packed.device())?.broadcast_as(shape)?
         } else {
             let numbers = identity_permutation(rows, DType::U32, packed.device())?.unsqueeze(1)?;
             self.permutation()?
@@ -264,7 +282,8 @@ impl Lu {
     /// ```
     ///
     /// # Errors
-    /// If an item's info is not 0. The message has its batch index and its zero pivot.
+    /// If an item's info is not 0. The message has its batch index and its zero pivot, and says
+    /// whether the matrix is singular or, if it was factored without, needs pivoting.
     pub fn check(&self) -> Result<()> {
         if self.info.elem_count() == 0 {
             return Ok(());
@@ -272,8 +291,8 @@ impl Lu {
         let info = self.info.flatten_all()?.to_vec1::<u32>()?;
         match info.iter().position(|&info| info != 0) {
             Some(item) => {
-                Err(Error::singular("check", unravel(item, self.info.dims()), info[item]))
-                    .or_candle()
+                let (index, pivoted) = (unravel(item, self.info.dims()), !self.system.breakdown);
+                Err(Error::zero_pivot("check", index, info[item], pivoted)).or_candle()
             }
             None => Ok(()),
         }

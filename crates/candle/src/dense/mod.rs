@@ -7,6 +7,7 @@ pub(crate) mod call;
 mod ext;
 mod lu;
 mod pivots;
+pub(crate) mod repeats;
 pub(crate) mod shapes;
 mod system;
 

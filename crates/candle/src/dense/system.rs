@@ -6,7 +6,7 @@ use candle_core::{D, DType, Result, Shape, Tensor};
 
 use super::attach::attach;
 use super::call::Call;
-use super::shapes;
+use super::{repeats, shapes};
 use crate::algebra::Term;
 use crate::backend::{present, tensor};
 use crate::check::{OrCandle, compute_dtype, element, refuse, same_device};
@@ -94,8 +94,19 @@ impl System {
     }
 
     /// Whether broadcasting to `batch` uses a matrix other than once.
-    pub fn is_shared_in(&self, batch: &[usize]) -> bool {
+    fn is_shared_in(&self, batch: &[usize]) -> bool {
         self.batch().iter().product::<usize>() != batch.iter().product::<usize>()
+    }
+
+    /// The system with one of each matrix, if `broadcast_as` has repeated them.
+    fn distinct(&self) -> Result<Option<Self>> {
+        let others = [&self.target, self.pivots.as_ref().unwrap_or(&self.target)];
+        let Some(dims) = repeats::distinct_dims(&self.a, &others) else { return Ok(None) };
+        let once = |tensor| repeats::once(tensor, &dims[..dims.len() - 2]);
+        let target = once(&self.target)?;
+        let a = if self.source == Source::Factors { once(&self.a)? } else { target.clone() };
+        let pivots = self.pivots.as_ref().map(once).transpose()?;
+        Ok(Some(Self { a, pivots, target, ..*self }))
     }
 
     pub fn solve(
@@ -118,7 +129,7 @@ impl System {
             );
             return refuse(op, "b", expected, format!("{:?}", b.dtype()));
         }
-        self.solve_checked(op, &batch, b, vectors, transposed)
+        self.distinct()?.as_ref().unwrap_or(self).solve_checked(op, &batch, b, vectors, transposed)
     }
 
     fn solve_checked(
@@ -144,6 +155,13 @@ impl System {
     ) -> Result<(Tensor, Option<Tensor>)> {
         let batch = operands::square(op, self.a.dims()).or_candle()?;
         element(op, "a", self.a.dtype())?;
+        if repeats::is_worth_copies(&self.a)
+            && let Some(distinct) = self.distinct()?
+        {
+            let (result, sign) = distinct.apply(op, task, dtype)?;
+            let repeated = |result: Tensor| repeats::repeated(op, &result, batch);
+            return Ok((repeated(result)?, sign.map(repeated).transpose()?));
+        }
         let shape =
             if matches!(task, Task::Det { .. } | Task::Rcond) { batch } else { self.a.dims() };
         self.run(op, task, batch, None, shape.into(), dtype)
@@ -168,7 +186,8 @@ impl System {
         let b = sides.map(|sides| sides.given);
         let tracked =
             task != Task::Rcond && (self.target.track_op() || b.is_some_and(Tensor::track_op));
-        let factoring = matches!(self.source, Source::Matrix(_));
+        // An empty result needs no factors, and neither does its gradient.
+        let factoring = matches!(self.source, Source::Matrix(_)) && !shape.dims().contains(&0);
         // The cofactors are the determinant's gradient for an incoming gradient of one.
         let one = matches!(task, Task::DetGrad { .. })
             .then(|| Tensor::ones((1, 1), self.a.dtype(), self.a.device()))

@@ -9,7 +9,7 @@ use super::Once;
 use crate::Lu;
 use crate::backend::{self, View, forward_on_every_device, present, tensor};
 use crate::check::{element, refuse};
-use crate::dense::{backward, call, shapes};
+use crate::dense::{backward, call, repeats, shapes};
 
 /// LU factorization. Its output is the packed factors; [`apply`](Self::apply) also collects the
 /// pivots and info.
@@ -61,6 +61,9 @@ impl LuOp {
     /// # Errors
     /// If `a` is not floating or has fewer than two dims, or the op has already run.
     pub fn apply(self, a: &Tensor) -> Result<Lu> {
+        if let Some(dims) = repeats::distinct_dims(a, &[]).filter(|_| repeats::is_worth_copies(a)) {
+            return self.apply(&repeats::once(a, &dims)?)?.repeated(a);
+        }
         let (others, pivoting) = (self.others.clone(), self.pivoting);
         let packed =
             call::walkable(a, shapes::matrices("lu", "a", a.dims())?.0, 2)?.apply_op1(self)?;

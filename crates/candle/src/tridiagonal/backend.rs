@@ -2,7 +2,7 @@
 
 use batchlin_core::tridiagonal::{Problem, Routine, Shapes};
 use batchlin_cpu::Stored;
-use candle_core::{CpuStorage, DType, Result, Storage, Tensor, WithDType};
+use candle_core::{CpuStorage, DType, Result, Storage, WithDType};
 
 use crate::backend::{View, cpu};
 use crate::check::OrCandle;
@@ -28,15 +28,6 @@ pub(super) struct Call<'a> {
     pub shapes: &'a Shapes,
     /// Whether the matrix is the conjugate transpose of the one that the bands hold.
     pub adjoint: bool,
-}
-
-/// Calls `work` with views of the tensors.
-pub(super) fn with_views<const N: usize, R>(
-    tensors: [&Tensor; N],
-    work: impl FnOnce([View; N]) -> R,
-) -> R {
-    let held = tensors.map(Tensor::storage_and_layout);
-    work(held.each_ref().map(|(storage, layout)| View::new(storage, layout)))
 }
 
 impl Call<'_> {

@@ -8,7 +8,7 @@ use candle_core::{Result, Shape, Tensor};
 use super::log_det::{self, SLOGDET};
 use super::map::MapOp;
 use crate::check::{OrCandle, element, refuse, same_device};
-use crate::graph::on_supported_device;
+use crate::devices::{back_on, on_supported_device};
 
 const SOLVE: &str = "Tridiagonal::solve";
 pub(super) const INVERSE: Map = Map { inverse: true, adjoint: false };
@@ -145,10 +145,9 @@ impl Tridiagonal {
     ///
     /// # Errors
     /// If the shapes do not fit together, or the operands are not of one float dtype on one device.
+    /// A column, `(.., m, 1)`, needs [`along`](Self::along).
     pub fn solve(&self, b: &Tensor) -> Result<Tensor> {
-        self.map_op(SOLVE, INVERSE, ("b", b))?
-            .apply(&on_supported_device(b)?)?
-            .to_device(b.device())
+        back_on(b, self.map_op(SOLVE, INVERSE, ("b", b))?.apply(&on_supported_device(b)?)?)
     }
 
     /// The solution, and a `U32` for each system that is zero unless a pivot was exactly zero.
@@ -169,7 +168,7 @@ impl Tridiagonal {
         let mut op = self.map_op("Tridiagonal::solve_with_info", INVERSE, ("b", b))?;
         let info = op.request_info();
         let x = op.apply(&on_supported_device(b)?)?;
-        Ok((x.to_device(b.device())?, info.get().expect("the op has run").to_device(b.device())?))
+        Ok((back_on(b, x)?, back_on(b, info.get().expect("the op has run").clone())?))
     }
 
     /// The product `A x`, in the broadcast shape.
@@ -187,7 +186,7 @@ impl Tridiagonal {
     pub fn matvec(&self, x: &Tensor) -> Result<Tensor> {
         let op =
             self.map_op("Tridiagonal::matvec", Map { inverse: false, adjoint: false }, ("x", x))?;
-        op.apply(&on_supported_device(x)?)?.to_device(x.device())
+        back_on(x, op.apply(&on_supported_device(x)?)?)
     }
 
     /// The sign of each determinant, and the logarithm of its magnitude: 0 and -inf if it is zero.
@@ -205,8 +204,8 @@ impl Tridiagonal {
     /// `diag` is m.
     pub fn slogdet(&self) -> Result<(Tensor, Tensor)> {
         let (shapes, bands) = self.checked(SLOGDET, None)?;
-        let ((sign, log), device) = (log_det::slogdet(shapes, &bands)?, self.bands[1].device());
-        Ok((sign.to_device(device)?, log.to_device(device)?))
+        let (sign, log) = log_det::slogdet(shapes, &bands)?;
+        Ok((back_on(&self.bands[1], sign)?, back_on(&self.bands[1], log)?))
     }
 
     pub(super) fn map_op(

@@ -7,7 +7,7 @@ use super::builder::{INVERSE, Tridiagonal};
 use super::map::MapOp;
 use crate::backend::{View, forward_on_every_device};
 use crate::check::refuse;
-use crate::graph::on_supported_device;
+use crate::devices::{back_on, on_supported_device};
 
 const NAME: &str = "GtsvInterleavedOp";
 
@@ -78,9 +78,8 @@ impl GtsvInterleavedOp {
         }
         let matrices = Tridiagonal::new(lower, diag, upper).along(0).method(self.method);
         let call = matrices.map_op(NAME, INVERSE, ("b", b))?;
-        call.token()?
-            .apply_op2(&on_supported_device(b)?, Self { call: Some(call), ..self })?
-            .to_device(b.device())
+        let (token, op) = (call.token()?, Self { call: Some(call), ..self });
+        back_on(b, token.apply_op2(&on_supported_device(b)?, op)?)
     }
 
     fn forward(&self, token: View, b: View) -> Result<(Storage, Shape)> {

@@ -6,11 +6,11 @@ use batchlin_core::Dims;
 use batchlin_core::tridiagonal::{Role, Routine, Shapes, rules};
 use candle_core::{CustomOp3, Result, Shape, Storage, Tensor};
 
-use super::backend::{Call, with_views};
+use super::backend::Call;
 use super::terms::{fitted, unaffected, widened};
-use crate::backend::{View, forward_on_every_device, tensor};
+use crate::backend::{View, forward_on_every_device, tensor, with_views};
 use crate::check::refuse;
-use crate::graph::keeps_graph;
+use crate::grad::keeps_graph;
 
 pub(super) const SLOGDET: &str = "Tridiagonal::slogdet";
 
@@ -92,7 +92,7 @@ impl CustomOp3 for LogDetOp {
         _: &Tensor,
         grad: &Tensor,
     ) -> Result<BandGradients> {
-        let (shapes, bands, keep) = (&self.shapes, [lower, diag, upper], keeps_graph(grad));
+        let (shapes, bands, keep) = (&self.shapes, [lower, diag, upper], keeps_graph());
         if shapes.result().contains(&0) {
             return Ok((unaffected(lower)?, unaffected(diag)?, unaffected(upper)?));
         }
@@ -114,7 +114,7 @@ impl CustomOp3 for LogDetOp {
                 Stage::Value { .. } => {
                     rules::log_det_gradient(shapes, role, &stacked, &widened(grad)?)?.0
                 }
-                _ => stacked.0.get(role as usize)?,
+                _ => stacked.0.get(role as usize)?.force_contiguous()?,
             };
             fitted(shapes, role, full, band).map(Some)
         };

@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use batchlin_core::tridiagonal::rules::{self, BandAlgebra, Map};
+use batchlin_core::rules::Algebra;
+use batchlin_core::tridiagonal::rules::{self, Map};
 use batchlin_core::tridiagonal::{Role, Routine, Shapes};
 use candle_core::{CustomOp2, Result, Shape, Storage, Tensor};
 
-use super::backend::{Call, with_views};
+use super::backend::Call;
 use super::terms::{fitted, unaffected, widened};
 use super::token::Mailbox;
-use crate::backend::{View, forward_on_every_device, tensor};
-use crate::graph::keeps_graph;
+use crate::backend::{View, forward_on_every_device, tensor, with_views};
+use crate::grad::keeps_graph;
 
 /// Takes the bands' token and the vector.
 pub(super) struct MapOp {
@@ -80,7 +81,7 @@ impl MapOp {
         result: &Tensor,
         grad: &Tensor,
     ) -> Result<[Option<Tensor>; 4]> {
-        let keep = keeps_graph(grad);
+        let keep = keeps_graph();
         let used = |tensor: &Tensor| if keep { tensor.clone() } else { tensor.detach() };
         let bands = self.bands.each_ref().map(used);
         let pulled = Self::new(self.op, self.shapes.with_full_input(), self.map.pullback(), bands)
@@ -114,7 +115,7 @@ impl CustomOp2 for MapOp {
     ) -> Result<(Option<Tensor>, Option<Tensor>)> {
         let mut gradients = match self.map {
             _ if result.elem_count() == 0 => [const { None }; 4],
-            Map { inverse: true, adjoint: false } if !keeps_graph(grad) => {
+            Map { inverse: true, adjoint: false } if !keeps_graph() => {
                 self.fused_gradients(result, grad)?
             }
             _ => self.ruled_gradients(vector, result, grad)?,

@@ -6,14 +6,11 @@ use candle_core::{Result, Tensor};
 
 use crate::algebra::Term;
 use crate::check::compute_dtype;
+use crate::grad::guarded;
 
 impl BandAlgebra for Term {
     fn zeroed(&self) -> Result<Self> {
         self.0.zeros_like().map(Self)
-    }
-
-    fn reshaped(&self, dims: &[usize]) -> Result<Self> {
-        if self.0.dims() == dims { Ok(self.clone()) } else { self.0.reshape(dims).map(Self) }
     }
 }
 
@@ -22,7 +19,7 @@ pub(super) fn widened(tensor: &Tensor) -> Result<Term> {
     tensor.to_dtype(compute_dtype(tensor.dtype())).map(Term)
 }
 
-/// The gradient of `operand`, from one in the shape of the result.
+/// The gradient of `operand`, from one in the shape of the result that nothing else holds.
 pub(super) fn fitted(
     shapes: &Shapes,
     role: Role,
@@ -30,7 +27,7 @@ pub(super) fn fitted(
     operand: &Tensor,
 ) -> Result<Tensor> {
     let full = if full.dims() == operand.dims() { Term(full) } else { widened(&full)? };
-    rules::fit(shapes, role, &full)?.0.to_dtype(operand.dtype())
+    guarded(operand, rules::fit(shapes, role, &full)?.0.to_dtype(operand.dtype())?)
 }
 
 /// The gradient of an operand of an op whose result is empty.

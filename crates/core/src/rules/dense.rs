@@ -8,6 +8,7 @@
 //! derivative is clean too. Regular items are never masked: their gradient depends on `G` even at 0.
 
 use super::Algebra;
+use super::algebra::cut_into_runs;
 use crate::{Dims, Triangle};
 
 type Result<T> = std::result::Result<T, <T as Algebra>::Error>;
@@ -18,8 +19,8 @@ pub trait MatrixAlgebra: Algebra {
     fn transposed(&self) -> Result<Self>;
     /// The product of two matrices with the same batch dims.
     fn matmul(&self, other: &Self) -> Result<Self>;
-    /// `self × otherᵀ`, summed over the batch dims that `dims` lacks, without forming the terms.
-    fn summed_outer(&self, other: &Self, dims: &[usize]) -> Result<Self>;
+    /// Dim `i` of the result is dim `order[i]` of `self`.
+    fn permuted(&self, order: &[usize]) -> Result<Self>;
     /// Solves with one triangle of `self`.
     fn solve_triangular(&self, b: &Self, triangle: Triangle) -> Result<Self>;
     /// The mask, of one matrix's shape, of the entries outside `triangle`.
@@ -67,6 +68,47 @@ pub fn keep<T: MatrixAlgebra>(x: &T, triangle: Triangle) -> Result<T> {
     x.fill(&x.outside(triangle)?, 0.0)
 }
 
+fn off_diagonal<T: MatrixAlgebra>(x: &T) -> Result<T> {
+    x.outside(Triangle::Upper)?.or(&x.outside(Triangle::Lower)?)
+}
+
+/// The diagonal of `x`, and zeros elsewhere.
+pub fn diagonal<T: MatrixAlgebra>(x: &T) -> Result<T> {
+    x.fill(&off_diagonal(x)?, 0.0)
+}
+
+/// `p qᵀ`, summed over the batch dims that `dims` lacks, without forming a term for each item.
+fn summed_outer<T: MatrixAlgebra>(p: &T, q: &T, dims: &[usize]) -> Result<T> {
+    /// The terms that one product may add. Longer sums are cut, for their accuracy.
+    const RUN: usize = 1024;
+    let (own, rows) = (p.dims(), rank(p) - 2);
+    let added = own.len() - dims.len();
+    // The summed batch dims join the columns, which the product sums over anyway.
+    let (summed, kept): (Dims, Dims) =
+        (0..rows).partition(|&dim| dim < added || dims[dim - added] != own[dim]);
+    let size = |dims: &[usize]| dims.iter().map(|&dim| own[dim]).product::<usize>();
+    let (count, n, terms) = (size(&kept), own[rows], size(&summed) * own[rows + 1]);
+    let outer = |p: &T, q: &T| p.matmul(&q.transposed()?);
+    // With runs of n or more, their products take no more room than `p`.
+    let run = RUN.max(n);
+    if size(&summed) == 1 && terms < 2 * run {
+        return outer(p, q)?.reshaped(dims);
+    }
+    let order = [&kept[..], &[rows], &summed[..], &[rows + 1]].concat();
+    let fold = |x: &T| x.permuted(&order)?.reshaped(&[count, n, terms]);
+    let (p, q) = (fold(p)?, fold(q)?);
+    if terms < 2 * run {
+        return outer(&p, &q)?.reshaped(dims);
+    }
+    let ((p, p_rest), (q, q_rest)) = (cut_into_runs(&p, 2, run)?, cut_into_runs(&q, 2, run)?);
+    let runs = outer(&p.permuted(&[0, 2, 1, 3])?, &q.permuted(&[0, 2, 1, 3])?)?;
+    let sum = runs.sum_to(&[count, 1, n, n])?.reshaped(dims)?;
+    match p_rest.zip(q_rest) {
+        Some((p, q)) => sum.plus(&outer(&p, &q)?.reshaped(dims)?),
+        None => Ok(sum),
+    }
+}
+
 /// The lower and the upper factor.
 pub fn unpack<T: MatrixAlgebra>(packed: &T) -> std::result::Result<(T, T), T::Error> {
     let (rows, cols) = (rank(packed) - 2, rank(packed) - 1);
@@ -91,9 +133,8 @@ pub fn solve<T: MatrixAlgebra>(
     let grad_b = a.solve(grad, !transposed)?.fill(&silent, 0.0)?;
     let Some(dims) = dims else { return Ok((grad_b, None)) };
     let (minus, x) = (grad_b.negated()?, x.fill(&silent, 0.0)?);
-    let grad_a =
-        if transposed { x.summed_outer(&minus, dims) } else { minus.summed_outer(&x, dims) };
-    Ok((grad_b, Some(grad_a?)))
+    let (p, q) = if transposed { (&x, &minus) } else { (&minus, &x) };
+    Ok((grad_b, Some(summed_outer(p, q, dims)?)))
 }
 
 /// `Y = A⁻¹` has `dY = -Y dA Y`, so `gA = -Yᵀ G Yᵀ`.
@@ -169,8 +210,7 @@ pub fn product<T: MatrixAlgebra>(packed: &T, order: &T, grad: &T) -> Result<T> {
 
 /// The gradient of packed factors in `log|det|`, which is the sum of `log|Uᵢᵢ|`.
 pub fn log_diagonal<T: MatrixAlgebra>(packed: &T, grad: &T) -> Result<T> {
-    let (below, above) = (packed.outside(Triangle::Upper)?, packed.outside(Triangle::Lower)?);
-    let off_diagonal = below.or(&above)?;
+    let off_diagonal = off_diagonal(packed)?;
     let divisors = packed.fill(&off_diagonal, 1.0)?;
     let silent = silent(grad, divisors.is_zero()?.or(&divisors.is_non_finite()?)?)?;
     grad.over(&divisors.fill(&silent, 1.0)?)?.fill(&off_diagonal, 0.0)

@@ -18,8 +18,6 @@ use crate::rules::Algebra;
 pub trait BandAlgebra: Algebra {
     /// Zeros of the same shape.
     fn zeroed(&self) -> Result<Self, Self::Error>;
-    /// The same entries in another shape.
-    fn reshaped(&self, dims: &[usize]) -> Result<Self, Self::Error>;
 }
 
 /// A linear map that a tridiagonal matrix defines.

@@ -122,6 +122,16 @@ impl Shapes {
                 refuse(name, &format!("shapes that broadcast, with systems along dim {axis}"))
             })?;
         }
+        // Broadcasting would take a column of m for m constants, and solve m systems.
+        let (m, vector) = (shapes.rows(), shapes.aligned(Role::Input));
+        if input.is_some() && m > 1 && axis + 1 == rank && vector[..rank].ends_with(&[m, 1]) {
+            let expected = format!(
+                "(.., {m}) and not a column, as systems lie along the last dim. For columns, choose \
+                 their dim with `along`; for a constant in each system, give it the length {m} with \
+                 `broadcast_as` (in Burn, `expand`)"
+            );
+            return Err(refuse(input_name, &expected));
+        }
         element_count(op, input_name, &shapes.result)?;
         Ok(shapes)
     }

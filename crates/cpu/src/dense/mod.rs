@@ -17,6 +17,7 @@ mod outer;
 mod owned;
 mod plan;
 mod rows;
+mod shared;
 mod tasks;
 mod tile;
 mod tiny;

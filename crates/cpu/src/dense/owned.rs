@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use batchlin_core::{Element, Inputs, Job, Outputs, Result};
 use half::{bf16, f16};
 
-use super::{run, workspace_bytes};
+use super::{run, shared, workspace_bytes};
 use crate::memory::allocate;
 use crate::storage::{Indices, Input, Output};
 
@@ -46,6 +46,15 @@ impl Floats {
         })
     }
 
+    pub(super) fn input(&self) -> Input<'_> {
+        match self {
+            Self::F16(vec) => Input::F16(vec),
+            Self::BF16(vec) => Input::BF16(vec),
+            Self::F32(vec) => Input::F32(vec),
+            Self::F64(vec) => Input::F64(vec),
+        }
+    }
+
     fn output(&mut self) -> Output<'_> {
         with_vec!(self, |vec| Output::uninit(vec.spare_capacity_mut()))
     }
@@ -69,12 +78,16 @@ pub fn run_owned(job: &Job, inputs: Inputs<Input, &[u32]>) -> Result<Outputs<Flo
     };
     let outputs =
         owned.as_mut().map(Floats::output, |vec| Indices::uninit(vec.spare_capacity_mut()));
-    match workspace_bytes(job) {
-        ..=STACK_WORKSPACE => {
-            run(job, inputs, outputs, &mut [MaybeUninit::uninit(); STACK_WORKSPACE])
-        }
-        bytes => run(job, inputs, outputs, allocate(op, bytes)?.spare_capacity_mut()),
-    }?;
+    if shared::serves(job) {
+        shared::run(job, inputs, outputs)?;
+    } else {
+        match workspace_bytes(job) {
+            ..=STACK_WORKSPACE => {
+                run(job, inputs, outputs, &mut [MaybeUninit::uninit(); STACK_WORKSPACE])
+            }
+            bytes => run(job, inputs, outputs, allocate(op, bytes)?.spare_capacity_mut()),
+        }?;
+    }
     // SAFETY: the room was reserved for these lengths, and a successful run has written all of it.
     unsafe {
         for (floats, len) in [

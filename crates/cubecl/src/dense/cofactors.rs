@@ -100,7 +100,8 @@ fn cofactors<F: Float>(
         let (pivot, fits) = (a[layout.at(matrix, i, i)], is_finite::<F>(sum));
         begin = select(is_zero::<F>(pivot), i, begin);
         let divisor = Wide::<F>::of(select(is_zero::<F>(pivot), F::new(1.0f32), pivot));
-        let found = Wide::<F>::scaled(select(fits, sum, small), select(fits, 0i32, 64i32)).over(&divisor);
+        let found =
+            Wide::<F>::scaled(select(fits, sum, small), select(fits, 0i32, 64i32)).over(&divisor);
         // The first entry sets the scale.
         let above = select(is_zero::<F>(found.mantissa), 0, found.exponent - TOP);
         let excess = select(i == begin, above, max(above, 0));

@@ -51,17 +51,20 @@ pub fn run(
 ) -> Result<Outputs<Handle, Handle>> {
     let (lens, count, Matrices { rows, cols, .. }) =
         (job.output_lens()?, job.count(), job.a.layout.clone());
+    if job.is_empty() {
+        // Not every runtime binds an empty buffer.
+        let unread = |_| client.empty(size_of::<f64>());
+        return Ok(lens.map(unread, unread));
+    }
     let b = job.b.as_ref().map(|b| &b.layout).zip(inputs.b);
     // No kernel has more than two units for each entry of the factors or of the result.
     let entries = lens.result.max(lens.packed).unwrap_or(0).max(count * rows.max(1));
     let reach = [2 * entries, job.a.layout.span(), job.pivots.span(), b.map_or(0, |b| b.0.span())];
     let factored = if matches!(job.source, Source::Matrix(_)) { count * rows * cols } else { 0 };
-    let launcher = &Launcher::new(
-        client,
-        job.op,
-        job.compute(),
-        reach.into_iter().fold(factored, usize::max),
-    )?;
+    let inverses = if job.task == Task::Rcond { count * rows * cols } else { 0 };
+    let reach = reach.into_iter().fold(factored.max(inverses), usize::max);
+    let largest = lens.result.unwrap_or(0).max(count).max(factored).max(inverses);
+    let launcher = &Launcher::new(client, job.op, job.compute(), reach, largest)?;
     launcher.require("a", inputs.a, job.a.layout.span(), launcher.bytes)?;
     b.map(|(layout, b)| launcher.require("b", b, layout.span(), launcher.bytes)).transpose()?;
 
@@ -139,9 +142,6 @@ fn factor(
     let (count, pivoting) = (layout.batch.count(), pivoting != Pivoting::None);
     let pivots = launcher.ints(count * layout.rows.min(layout.cols));
     let mut made = [launcher.floats(count * layout.entries()), pivots, launcher.ints(count)];
-    if count == 0 {
-        return made;
-    }
     match team {
         Some(team) => on_chip::run(launcher, team, layout, a, &made),
         None => {

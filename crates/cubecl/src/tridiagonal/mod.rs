@@ -42,7 +42,8 @@ pub fn run(
     let largest = routine.output_lens(problem).into_iter().flatten().fold(len, usize::max);
     // A solve has a unit, or keeps a number, for at most every row and twice over.
     let reach = needs.iter().map(|&(_, span)| span).fold(largest.max(2 * len), usize::max);
-    let launcher = &Launcher::new(client, op, element, reach.max(problem.count))?;
+    let infos = if problem.is_empty() && !routine.has_info() { 0 } else { problem.count };
+    let launcher = &Launcher::new(client, op, element, reach.max(infos), largest.max(infos))?;
     for ((name, span), input) in needs.into_iter().zip(inputs) {
         launcher.require(name, input, span, launcher.bytes)?;
     }

@@ -28,7 +28,7 @@ pub struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     /// Chooses the kernels, if there are some for the whole job. There always are for factoring
     /// alone, and for any task on factors or a triangle whose result has the type of the
-    /// arithmetic; the caller composes the rest from those.
+    /// arithmetic, unless it [sums many](Job::sums_many); the caller composes the rest from those.
     ///
     /// # Errors
     /// If the driver reports one.
@@ -56,6 +56,9 @@ impl<'a> Prepared<'a> {
         let _span = spans::dense(self.job, "cuda", &self.regime).entered();
         let workspace = (workspace, self.workspace_len());
         let mut arguments = Arguments::new(self.job, stream, inputs, outputs, workspace)?;
+        if self.job.is_empty() {
+            return Ok(());
+        }
         let access = arguments.access(self.job);
         let each_launch = |queue: Queue| self.regime.queue(self.job, &self.limits, access, queue);
         let several = !matches!(self.regime, Regime::OnChip(_));

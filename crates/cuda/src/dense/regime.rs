@@ -18,11 +18,15 @@ pub(super) enum Regime {
 
 impl Regime {
     pub fn choose(job: &Job, limits: &Limits) -> Option<Self> {
+        if job.sums_many() {
+            return None;
+        }
         if let Some(team) = Team::choose(job, limits) {
             return Some(Self::OnChip(team));
         }
         match (job.source, job.task) {
             (_, Task::Factor) => Some(Self::Blocked),
+            _ if job.is_empty() => Some(Self::Strips),
             (Source::Matrix(_), _) => None,
             (_, Task::Info | Task::Det { .. } | Task::Rcond) => Some(Self::Strips),
             // The result is the working copy.
@@ -32,7 +36,10 @@ impl Regime {
 
     /// In elements of the type of the arithmetic.
     pub fn workspace_len(&self, job: &Job, limits: &Limits) -> usize {
-        if *self == Self::Strips { Strips { job, limits }.workspace_len() } else { 0 }
+        match self {
+            Self::Strips if !job.is_empty() => Strips { job, limits }.workspace_len(),
+            _ => 0,
+        }
     }
 
     pub fn queue(&self, job: &Job, limits: &Limits, access: Access, queue: Queue) -> Result<()> {
