@@ -40,7 +40,8 @@ fn trained_factors_get_the_products_of_their_other_pivots(device: &Device) -> Re
 fn small_matrices_of_rank_one_are_singular(device: &Device) -> Result<()> {
     assert_eq!(integers(&matrix([[1., 2.], [3., 6.]], device).lu().info()), [2]);
     if precisions(device).contains(&DType::F64) {
-        assert_eq!(integers(&stack(&rank_one(), DType::F64, device).lu().info()), [2; 6561]);
+        let info = integers(&stack(&rank_one(), DType::F64, device).lu().info());
+        assert_eq!(info.iter().filter(|&&info| info == 2).count(), 6561);
     }
     Ok(())
 }

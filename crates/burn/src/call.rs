@@ -51,6 +51,15 @@ pub(crate) enum Call {
 
 #[cfg(feature = "cube")]
 impl Call {
+    pub fn op(&self) -> &'static str {
+        match self {
+            Self::Dense(DenseCall { op, .. })
+            | Self::Pivots(PivotCall { op, .. })
+            | Self::Bands(BandCall { op, .. }) => op,
+            Self::Product(_) => "product",
+        }
+    }
+
     pub fn results(&self) -> Slots<Spec, Spec> {
         match self {
             Self::Dense(call) => call.results(),

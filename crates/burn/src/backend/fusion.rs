@@ -2,13 +2,15 @@
 
 use std::marker::PhantomData;
 
+use burn_cubecl::CubeBackend;
 use burn_fusion::custom::{
     CustomOpIr, HandleContainer, Operation, OperationIr, StreamId, TensorIr,
 };
 use burn_fusion::{ExecutionError, Fusion, FusionBackend, FusionRuntime, FusionTensor};
 
 use super::{Kernels, Tensors};
-use crate::call::Call;
+use crate::call::{Call, Spec};
+use crate::check::{OrPanic, compute_dtype};
 use crate::slots::{Slots, filled};
 
 #[derive(Debug)]
@@ -44,16 +46,25 @@ fn listed(slots: &Slots<TensorIr, TensorIr>) -> Vec<TensorIr> {
     slots.floats.iter().chain(&slots.ints).flatten().cloned().collect()
 }
 
-impl<B: FusionBackend + Kernels> Kernels for Fusion<B> {
+impl Kernels for Fusion<CubeBackend> {
     fn run(call: Call, Tensors(operands): Tensors<Self>) -> Tensors<Self> {
         let client = filled(operands.floats.iter().chain(&operands.ints).flatten().next());
         let client = client.client.clone();
         let operands = operands.map(FusionTensor::into_ir, FusionTensor::into_ir);
-        let promise = |(shape, dtype)| TensorIr::uninit(client.create_empty_handle(), shape, dtype);
+        let promise = |(shape, dtype): Spec| {
+            // Refused here, since the stream's panic would not reach the caller.
+            let bytes = shape.num_elements().saturating_mul(compute_dtype(dtype).size());
+            batchlin_cubecl::require_buffer(&client.device().client(), call.op(), bytes).or_panic();
+            TensorIr::uninit(client.create_empty_handle(), shape, dtype)
+        };
         let results = call.results().map(promise, promise);
         let described = CustomOpIr::new("batchlin", &listed(&operands), &listed(&results));
-        let deferred =
-            Deferred::<B> { call, operands, results: results.clone(), backend: PhantomData };
+        let deferred = Deferred::<CubeBackend> {
+            call,
+            operands,
+            results: results.clone(),
+            backend: PhantomData,
+        };
         let mut lazy = client
             .register(StreamId::current(), OperationIr::Custom(described), deferred)
             .into_iter();

@@ -126,7 +126,8 @@ fn alone<F: Float>(
         let divisor = Divisor::<F>::new(a[k * n + k]);
         #[unroll]
         for i in comptime![k + 1]..m {
-            let factor = divisor.divide(a[i * n + k]);
+            let below = a[i * n + k];
+            let factor = divisor.divide(below);
             a[i * n + k] = factor;
             #[unroll]
             for j in comptime![k + 1]..n {
@@ -134,8 +135,9 @@ fn alone<F: Float>(
                 a[i * n + j] = fma(-factor, upper, own);
                 if comptime![m == 2 && n == 2] {
                     // The fused operation keeps the factor's rounding error, and would not find
-                    // [[1, 2], [3, 6]] singular.
-                    let (equal, finite) = (factor * upper == own, is_finite::<F>(own));
+                    // [[1, 2], [3, 6]] singular. Some drivers round only their own quotient correctly.
+                    let equal = factor * upper == own || below / a[k * n + k] * upper == own;
+                    let finite = is_finite::<F>(own);
                     a[i * n + j] = select(equal && finite, F::new(0.0f32), a[i * n + j]);
                 }
             }
