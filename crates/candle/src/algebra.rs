@@ -79,16 +79,17 @@ impl Algebra for Term {
     }
 
     fn all(&self, dim: usize) -> Result<Self> {
-        self.0.min_keepdim(dim).map(Self)
+        if self.dims()[dim] == 1 { Ok(self.clone()) } else { self.0.min_keepdim(dim).map(Self) }
     }
 
     fn any(&self, dim: usize) -> Result<Self> {
-        self.0.max_keepdim(dim).map(Self)
+        if self.dims()[dim] == 1 { Ok(self.clone()) } else { self.0.max_keepdim(dim).map(Self) }
     }
 
     fn fill(&self, mask: &Self, value: f64) -> Result<Self> {
         let shape = self.0.shape().broadcast_shape_binary_op(mask.0.shape(), "fill")?;
-        let value = Tensor::zeros((), self.0.dtype(), self.0.device())?.affine(1.0, value)?;
+        let zero = Tensor::zeros((), self.0.dtype(), self.0.device())?;
+        let value = if value == 0.0 { zero } else { zero.affine(1.0, value)? };
         let own =
             if self.0.shape() == &shape { self.0.clone() } else { self.0.broadcast_as(&shape)? };
         mask.0.broadcast_as(&shape)?.where_cond(&value.broadcast_as(&shape)?, &own).map(Self)

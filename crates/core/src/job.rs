@@ -183,8 +183,7 @@ impl Job {
     /// Whether the second result of [`Task::SolveGrad`] is a sum over shared items, or over so
     /// many right sides that it must be added in parts to be accurate.
     pub fn sums_many(&self) -> bool {
-        self.x.is_some()
-            && (self.sharing.is_some() || self.sides() / 2 > self.a.layout.rows.max(1024))
+        self.x.is_some() && (self.sharing.is_some() || self.sides() > self.a.layout.rows.max(2048))
     }
 
     /// The number of pivots an item.

@@ -116,6 +116,10 @@ impl<'a> Output<'a> {
         Self { bytes: Shared::uninit(buffer).into_bytes(), element: T::ELEMENT }
     }
 
+    pub(crate) fn uninit_real<T: Real>(buffer: &'a mut [MaybeUninit<T>]) -> Self {
+        Self { bytes: Shared::uninit(buffer).into_bytes(), element: T::ELEMENT }
+    }
+
     pub(crate) fn of<T: Real>(buffer: &'a mut [T]) -> Self {
         Self { bytes: Shared::new(buffer).into_bytes(), element: T::ELEMENT }
     }

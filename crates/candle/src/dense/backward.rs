@@ -164,14 +164,21 @@ pub(super) fn solve(
             outputs.second.map(|grad| tensor(grad, target.shape())),
         ),
         None => {
-            let dims = target.track_op().then(|| target.dims());
-            let (grad_b, mut grad_a) = rule::solve(
-                &pass.system(system),
-                transposed,
-                dims,
-                &pass.term(&x)?,
-                &pass.term(&grad)?,
-            )?;
+            let (dims, x) = (target.track_op().then(|| target.dims()), pass.term(&x)?);
+            // A kernel that cannot give the matrix's gradient still gives the right sides'.
+            (call.inputs.x, call.result) = (None, x.0.dtype());
+            let (grad_b, mut grad_a) = match pass.fused(call, &x.0)?.map(Term) {
+                Some(grad_b) => {
+                    let of_matrix = |dims| {
+                        let x = x.fill(&rule::unreached(&Term::from(&grad))?, 0.0)?;
+                        rule::solved_matrix(transposed, dims, &x, &grad_b)
+                    };
+                    (grad_b.clone(), dims.map(of_matrix).transpose()?)
+                }
+                None => {
+                    rule::solve(&pass.system(system), transposed, dims, &x, &pass.term(&grad)?)?
+                }
+            };
             if let (Source::Triangle(triangle), Some(full)) = (system.source, &grad_a) {
                 grad_a = Some(rule::keep(full, triangle)?);
             }

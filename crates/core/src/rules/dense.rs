@@ -49,9 +49,14 @@ fn anywhere<T: Algebra>(mask: T) -> Result<T> {
     mask.any(rank(&mask) - 1)?.any(rank(&mask) - 2)
 }
 
+/// The items whose `grad` is all zero.
+pub fn unreached<T: Algebra>(grad: &T) -> Result<T> {
+    grad.is_zero()?.all(rank(grad) - 1)?.all(rank(grad) - 2)
+}
+
 /// The items whose `grad` is all zero while `suspect` holds somewhere in them.
 fn silent<T: Algebra>(grad: &T, suspect: T) -> Result<T> {
-    grad.is_zero()?.all(rank(grad) - 1)?.all(rank(grad) - 2)?.and(&anywhere(suspect)?)
+    unreached(grad)?.and(&anywhere(suspect)?)
 }
 
 /// `x`, with zeros for the items that are not finite and have no gradient.
@@ -131,10 +136,19 @@ pub fn solve<T: MatrixAlgebra>(
 ) -> std::result::Result<(T, Option<T>), T::Error> {
     let silent = silent(grad, x.is_non_finite()?)?;
     let grad_b = a.solve(grad, !transposed)?.fill(&silent, 0.0)?;
-    let Some(dims) = dims else { return Ok((grad_b, None)) };
-    let (minus, x) = (grad_b.negated()?, x.fill(&silent, 0.0)?);
-    let (p, q) = if transposed { (&x, &minus) } else { (&minus, &x) };
-    Ok((grad_b, Some(summed_outer(p, q, dims)?)))
+    let of_matrix = |dims| solved_matrix(transposed, dims, &x.fill(&silent, 0.0)?, &grad_b);
+    Ok((grad_b.clone(), dims.map(of_matrix).transpose()?))
+}
+
+/// The gradient of `A` in [`solve`], from that of `B`. `x` is zero for the items that must add nothing.
+pub fn solved_matrix<T: MatrixAlgebra>(
+    transposed: bool,
+    dims: &[usize],
+    x: &T,
+    grad_b: &T,
+) -> Result<T> {
+    let minus = &grad_b.negated()?;
+    if transposed { summed_outer(x, minus, dims) } else { summed_outer(minus, x, dims) }
 }
 
 /// `Y = A⁻¹` has `dY = -Y dA Y`, so `gA = -Yᵀ G Yᵀ`.

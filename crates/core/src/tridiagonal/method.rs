@@ -15,9 +15,10 @@ pub enum Method {
     /// Elimination without pivoting. Stable for diagonally dominant and for positive definite
     /// systems; on others a zero pivot is a breakdown, and a small one loses accuracy.
     Thomas = 1,
-    /// Elimination with partial pivoting.
+    /// Elimination with partial pivoting. A split or periodic system is then checked, and refined.
     Lu = 2,
-    /// QR by Givens rotations, scaled against overflow and underflow.
+    /// QR by Givens rotations, scaled against overflow and underflow. Rows of very different sizes
+    /// cost it accuracy.
     Qr = 3,
 }
 

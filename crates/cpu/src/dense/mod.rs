@@ -37,6 +37,7 @@ pub use self::owned::{Floats, run_owned};
 use self::plan::{Kernel, Plan, plan};
 use self::rows::Rows;
 use self::worker::Call;
+use crate::memory::allocate;
 use crate::parallel;
 use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
@@ -48,6 +49,18 @@ pub(crate) fn workspace_bytes(job: &Job) -> usize {
     }
     let plan = plan(job, usize::MAX);
     plan.scratch_bytes.saturating_mul(plan.teams)
+}
+
+/// Calls `work` with that workspace. A small one is on the stack.
+fn with_workspace(
+    job: &Job,
+    work: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
+) -> Result<()> {
+    const STACK: usize = 16 << 10;
+    match workspace_bytes(job) {
+        ..=STACK => work(&mut [MaybeUninit::uninit(); STACK]),
+        bytes => work(allocate(job.op, bytes)?.spare_capacity_mut()),
+    }
 }
 
 struct Piece<'a, T> {
@@ -67,7 +80,10 @@ impl<T: Float> Routine<T> for Piece<'_, T> {
         unsafe {
             match self.in_lanes {
                 true => {
-                    let rest = tiny::run::<V>(self.call, self.groups);
+                    let rest = match self.call.panels {
+                        Some(_) => self.groups,
+                        None => tiny::run::<V>(self.call, self.groups),
+                    };
                     if !rest.is_empty() {
                         worker::run::<Lanes<V>>(self.call, rest, self.scratch)
                     }
@@ -92,6 +108,14 @@ pub(crate) fn run(
     if job.is_empty() {
         return Ok(());
     }
+    // SAFETY: the buffers have just been checked.
+    unsafe { execute(Call { job, inputs, outputs, panels: None, members: 1 }, workspace) }
+}
+
+/// # Safety
+/// The job is not empty, and the buffers hold all that it, or else its panels, reach.
+unsafe fn execute(call: Call, workspace: &mut [MaybeUninit<u8>]) -> Result<()> {
+    let job = call.job;
     let plan @ Plan { kernel, groups, teams, members, scratch_bytes } = plan(job, workspace.len());
     let _span = spans::dense(job, "cpu", &plan).entered();
     if workspace.len() < scratch_bytes {
@@ -102,7 +126,7 @@ pub(crate) fn run(
             workspace.len(),
         ));
     }
-    let (call, in_lanes) = (&Call { job, inputs, outputs, members }, kernel == Kernel::Lanes);
+    let (call, in_lanes) = (&Call { members, ..call }, kernel == Kernel::Lanes);
     parallel::for_ranges_zeroed(groups, teams, workspace, scratch_bytes, &|groups, scratch| {
         match job.compute() {
             Element::F64 => {

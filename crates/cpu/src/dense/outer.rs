@@ -7,7 +7,7 @@ use batchlin_core::{Source, Task};
 use super::blocks;
 use super::tasks::amplify;
 use super::tile::{Regime, Team, Tile};
-use super::transfer::{load, store};
+use super::transfer::store;
 use super::worker::Call;
 use crate::simd::Vector;
 
@@ -24,11 +24,10 @@ pub(super) unsafe fn matrix_gradient<E: Vector, R: Regime<Entry = E>>(
     [solutions, product]: [&mut [E]; 2],
     team: &mut Team<E>,
 ) {
-    let Call { job, inputs, outputs, .. } = *call;
-    let (Some(x), Some(input), Some(second)) = (&job.x, inputs.x, outputs.second) else { return };
+    let (job, Some(second)) = (call.job, call.outputs.second) else { return };
     let (n, sides) = (job.a.layout.rows, job.sides());
     let (mut solutions, mut product) = (Tile::new(solutions, n, sides), Tile::new(product, n, n));
-    load::<R>(input, &x.layout, items.clone(), &mut solutions);
+    call.load_sides::<R>(true, items.clone(), &mut solutions);
     amplify(solutions.data, gain);
     let (left, right) = match job.task {
         Task::SolveGrad { transposed: true } => (&*solutions.data, adjoint),

@@ -1,16 +1,11 @@
 //! Jobs that allocate their own results and workspace, as the tensor adapters want them.
 
-use std::mem::MaybeUninit;
-
 use batchlin_core::{Element, Inputs, Job, Outputs, Result};
 use half::{bf16, f16};
 
-use super::{run, shared, workspace_bytes};
+use super::{run, shared, with_workspace};
 use crate::memory::allocate;
 use crate::storage::{Indices, Input, Output};
-
-/// Small jobs take their workspace from the stack.
-const STACK_WORKSPACE: usize = 16 << 10;
 
 /// A result in the type that it is stored in.
 #[derive(Debug)]
@@ -46,18 +41,17 @@ impl Floats {
         })
     }
 
-    pub(super) fn input(&self) -> Input<'_> {
-        match self {
-            Self::F16(vec) => Input::F16(vec),
-            Self::BF16(vec) => Input::BF16(vec),
-            Self::F32(vec) => Input::F32(vec),
-            Self::F64(vec) => Input::F64(vec),
-        }
-    }
-
     fn output(&mut self) -> Output<'_> {
         with_vec!(self, |vec| Output::uninit(vec.spare_capacity_mut()))
     }
+}
+
+fn alone(
+    job: &Job,
+    inputs: Inputs<Input, &[u32]>,
+    outputs: Outputs<Output, Indices<u32>>,
+) -> Result<()> {
+    with_workspace(job, |workspace| run(job, inputs, outputs, workspace))
 }
 
 /// Runs a job, and returns each output that it has.
@@ -78,16 +72,11 @@ pub fn run_owned(job: &Job, inputs: Inputs<Input, &[u32]>) -> Result<Outputs<Flo
     };
     let outputs =
         owned.as_mut().map(Floats::output, |vec| Indices::uninit(vec.spare_capacity_mut()));
-    if shared::serves(job) {
-        shared::run(job, inputs, outputs)?;
-    } else {
-        match workspace_bytes(job) {
-            ..=STACK_WORKSPACE => {
-                run(job, inputs, outputs, &mut [MaybeUninit::uninit(); STACK_WORKSPACE])
-            }
-            bytes => run(job, inputs, outputs, allocate(op, bytes)?.spare_capacity_mut()),
-        }?;
-    }
+    match job.sharing {
+        _ if shared::serves(job) => shared::run(job, inputs, outputs),
+        Some(_) => alone(&Job { sharing: None, ..job.clone() }, inputs, outputs),
+        None => alone(job, inputs, outputs),
+    }?;
     // SAFETY: the room was reserved for these lengths, and a successful run has written all of it.
     unsafe {
         for (floats, len) in [

@@ -1,19 +1,24 @@
 //! Solves whose items share a matrix: their right sides become its columns.
 //!
-//! A group's columns are cut into panels, and each panel is an item of a second job. So threads can
-//! share one matrix's work, and its gradient is a sum of short sums.
+//! A group's columns are cut into panels, and each panel is an item of a second job, whose tiles are
+//! filled from the right sides where they lie. So threads can share one matrix's work, and its
+//! gradient is a sum of short sums.
 
 use std::ops::Range;
 
 use batchlin_core::{
     Batch, Element, Error, Inputs, Job, Matrices, Operand, Outputs, Result, Sharing, Source, Task,
+    require_len,
 };
+use num_traits::Zero;
 
 use super::check::check;
-use super::{Floats, run_owned};
-use crate::memory::{Shared, allocate};
+use super::transpose::transpose;
+use super::worker::Call;
+use super::{execute, with_workspace};
+use crate::memory::allocate;
 use crate::parallel;
-use crate::simd::Float;
+use crate::simd::{Float, Vector};
 use crate::storage::{Indices, Input, Output};
 
 /// Smaller matrices go one a lane, where a column costs the same in any item.
@@ -22,9 +27,11 @@ const LEAST_ROWS: usize = 12;
 const LEAST_MEMBERS: usize = 32;
 /// An item with this many right sides fills vectors by itself.
 const ENOUGH_SIDES: usize = 64;
-/// The columns of a panel, or the matrix's if those are more: then the panels' gradients take no
-/// more room than their right sides.
-const WIDTH: usize = 256;
+/// The columns of a panel.
+const WIDTH: usize = 64;
+/// The same for the matrix's gradient, or the matrix's columns if those are more: then the panels'
+/// gradients take no more room than their right sides.
+const GRADIENT_WIDTH: usize = 256;
 /// The columns that are copied together, which is a cache line of a panel's row.
 const STRIP: usize = 16;
 
@@ -50,9 +57,9 @@ pub(super) fn run(
     }
 }
 
-struct Panels<'a> {
+pub(super) struct Panels<'a> {
     job: &'a Job,
-    sharing: Sharing,
+    sharing: Box<Sharing>,
     /// The panels of a group, of which the last is padded with zeros.
     each: usize,
     width: usize,
@@ -61,22 +68,18 @@ struct Panels<'a> {
     silent: Vec<bool>,
 }
 
-/// Some columns of a panel.
-struct Strip {
-    /// Where the first starts, among all the panels.
-    start: usize,
-    len: usize,
-    /// The item and the right side that each is, unless it is padding.
-    columns: [Option<(usize, usize)>; STRIP],
-}
+/// The item and the right side that each of some columns is, unless it is padding.
+type Columns<'a> = &'a [Option<(usize, usize)>];
 
 impl<'a> Panels<'a> {
     fn new(job: &'a Job, inputs: Inputs<Input, &[u32]>) -> Result<Self> {
-        let sharing = job.sharing.as_deref().cloned().unwrap_or_else(|| Sharing {
-            firsts: Batch::linear(job.count(), 1),
-            members: Batch::default(),
-            matrices: job.a.layout.batch.clone(),
-            pivots: job.pivots.batch.clone(),
+        let sharing = job.sharing.clone().unwrap_or_else(|| {
+            Box::new(Sharing {
+                firsts: Batch::linear(job.count(), 1),
+                members: Batch::default(),
+                matrices: job.a.layout.batch.clone(),
+                pivots: job.pivots.batch.clone(),
+            })
         });
         if !sharing.covers(job.count()) || sharing.matrices.count() != sharing.firsts.count() {
             return Err(Error::argument(
@@ -87,7 +90,8 @@ impl<'a> Panels<'a> {
             ));
         }
         let columns = sharing.members.count() * job.sides();
-        let each = columns.div_ceil(WIDTH.max(job.a.layout.rows));
+        let most = if job.x.is_some() { GRADIENT_WIDTH.max(job.a.layout.rows) } else { WIDTH };
+        let each = columns.div_ceil(most);
         let width =
             if each == 1 { columns } else { columns.div_ceil(each).next_multiple_of(STRIP) };
         let mut silent = Vec::new();
@@ -98,106 +102,147 @@ impl<'a> Panels<'a> {
         Ok(Self { job, sharing, each, width, silent })
     }
 
-    fn layout(&self) -> Matrices {
-        Matrices::dense(self.sharing.firsts.count() * self.each, self.job.a.layout.rows, self.width)
+    fn solve<T: Float>(
+        &self,
+        inputs: Inputs<Input, &[u32]>,
+        outputs: Outputs<Output, Indices<u32>>,
+    ) -> Result<()> {
+        let (count, n) = (self.sharing.firsts.count() * self.each, self.job.a.layout.rows);
+        let panels = Operand { layout: Matrices::dense(count, n, self.width), element: T::ELEMENT };
+        let x = self.job.x.as_ref().map(|_| panels.clone());
+        let mut job =
+            Job { b: Some(panels), x, sharing: Some(self.sharing.clone()), ..self.job.clone() };
+        job.a.layout.batch = self.sharing.matrices.repeated(self.each);
+        job.pivots.batch = self.sharing.pivots.repeated(self.each);
+        require_len(job.op, "a", inputs.a.element_and_len().1, job.a.layout.span())?;
+
+        let len = if job.x.is_some() && self.each > 1 { count * n * n } else { 0 };
+        let mut parts = allocate::<T>(job.op, len)?;
+        let second = if len > 0 {
+            Some(Output::uninit_real(parts.spare_capacity_mut()))
+        } else {
+            outputs.second
+        };
+        let call = Call {
+            job: &job,
+            inputs,
+            outputs: Outputs { second, ..outputs },
+            panels: Some(self),
+            members: 1,
+        };
+        // SAFETY: the operands were checked for the first job, and are only reached through the panels.
+        with_workspace(&job, |workspace| unsafe { execute(call, workspace) })?;
+        // SAFETY: a successful run has written them.
+        unsafe { parts.set_len(len) };
+        if let Some(sums) = outputs.second.filter(|_| len > 0) {
+            self.add_up(&parts, sums);
+        }
+        Ok(())
+    }
+
+    /// Calls `work` on each strip of some panels, with where it starts in a tile of `lanes` panels.
+    fn for_strips(&self, panels: Range<usize>, lanes: usize, mut work: impl FnMut(usize, Columns)) {
+        let (Sharing { firsts, members, .. }, sides) = (&*self.sharing, self.job.sides());
+        let items = members.count();
+        for (lane, panel) in panels.enumerate() {
+            let (first, column) =
+                (firsts.offset(panel / self.each), panel % self.each * self.width);
+            let (mut member, mut side) = (column / sides, column % sides);
+            for left in (0..self.width).step_by(STRIP) {
+                let columns = &mut [None; STRIP][..STRIP.min(self.width - left)];
+                for column in columns.iter_mut() {
+                    *column = (member < items).then(|| (first + members.offset(member), side));
+                    (member, side) =
+                        if side + 1 < sides { (member, side + 1) } else { (member + 1, 0) };
+                }
+                work(left * lanes + lane, columns);
+            }
+        }
     }
 
     fn is_silent(&self, item: usize) -> bool {
         self.silent.get(item) == Some(&true)
     }
 
-    fn solve<T: Float>(
+    /// Where the first of the columns starts and how far apart they lie, if evenly and all count.
+    fn spacing(
         &self,
-        inputs: Inputs<Input, &[u32]>,
-        outputs: Outputs<Output, Indices<u32>>,
-    ) -> Result<()> {
-        let (job, element) = (self.job, T::ELEMENT);
-        let gather = |operand: &Option<Operand>, input: Option<Input>| {
-            let given = operand.as_ref().zip(input);
-            given.map(|(operand, input)| self.gather::<T>(&operand.layout, input)).transpose()
-        };
-        let (b, x) = (gather(&job.b, inputs.b)?, gather(&job.x, inputs.x)?);
-        let [b_operand, x_operand] = [&b, &x]
-            .map(|panels| panels.as_ref().map(|_| Operand { layout: self.layout(), element }));
-        let mut inner = Job { b: b_operand, x: x_operand, sharing: None, ..job.clone() };
-        (inner.result, inner.second) = (element, element);
-        inner.a.layout.batch = self.sharing.matrices.repeated(self.each);
-        inner.pivots.batch = self.sharing.pivots.repeated(self.each);
-        let solved = {
-            let [b, x] = [&b, &x].map(|panels| panels.as_deref().map(Input::of));
-            run_owned(&inner, Inputs { b, x, ..inputs })?
-        };
-        drop((b, x));
-        fn numbers<T: Float>(floats: &Option<Floats>) -> Option<&[T]> {
-            floats.as_ref()?.input().native()
-        }
-        if let Some((panels, result)) = numbers::<T>(&solved.result).zip(outputs.result) {
-            self.scatter(panels, result);
-        }
-        if let Some((parts, second)) = numbers::<T>(&solved.second).zip(outputs.second) {
-            self.add_up(parts, second);
-        }
-        Ok(())
+        columns: Columns,
+        start: impl Fn((usize, usize)) -> usize,
+    ) -> Option<(usize, usize)> {
+        let at =
+            |at: usize| (*columns.get(at)?).filter(|&(item, _)| !self.is_silent(item)).map(&start);
+        let (first, step) = (at(0)?, at(1)?.checked_sub(at(0)?)?);
+        (2..columns.len()).all(|k| at(k) == Some(first + k * step)).then_some((first, step))
     }
 
-    /// Calls `work` once on each strip, from several threads.
-    fn for_strips(&self, work: impl Fn(&Strip) + Sync) {
-        let Self { job, sharing: Sharing { firsts, members, .. }, each, width, .. } = self;
-        let (rows, sides, across) = (job.a.layout.rows, job.sides(), width.div_ceil(STRIP));
-        let (strips, items) = (firsts.count() * each * across, members.count());
-        let some = |strips: Range<usize>, _: &mut [()]| {
-            for strip in strips {
-                let (panel, left) = (strip / across, strip % across * STRIP);
-                let (first, column) = (firsts.offset(panel / each), panel % each * width + left);
-                let (mut member, mut side) = (column / sides, column % sides);
-                let (len, mut columns) = (STRIP.min(width - left), [None; STRIP]);
-                for column in &mut columns[..len] {
-                    *column = (member < items).then(|| (first + members.offset(member), side));
-                    (member, side) =
-                        if side + 1 < sides { (member, side + 1) } else { (member + 1, 0) };
-                }
-                work(&Strip { start: panel * rows * width + left, len, columns });
+    /// Fills a tile of `lanes` with `panels` of the right sides or, if `solutions`, of those.
+    pub fn load<V: Vector>(
+        &self,
+        (input, solutions): (Input, bool),
+        panels: Range<usize>,
+        (tile, lanes): (&mut [V::Lane], usize),
+    ) {
+        let operand = if solutions { &self.job.x } else { &self.job.b };
+        let Some(Operand { layout, .. }) = operand else { return };
+        let (rows, pitch) = (layout.rows, self.width * lanes);
+        let start = |(item, side)| layout.batch.offset(item) + side * layout.col_stride;
+        let native = input.native::<V::Lane>().filter(|_| (layout.row_stride, lanes) == (1, 1));
+        self.for_strips(panels, lanes, |left, columns| {
+            let to = &mut tile[left..][..(rows - 1) * pitch + (columns.len() - 1) * lanes + 1];
+            if let Some((from, (first, step))) =
+                native.and_then(|from| Some((from, self.spacing(columns, start)?)))
+            {
+                let from = &from[first..][..(columns.len() - 1) * step + rows];
+                // SAFETY: both slices span the strip.
+                return unsafe {
+                    transpose::<V>(
+                        (from.as_ptr(), step),
+                        (to.as_mut_ptr(), pitch),
+                        columns.len(),
+                        rows,
+                    )
+                };
             }
-        };
-        let cost = STRIP.min(*width) * (8 * rows + 16);
-        parallel::for_ranges(strips, parallel::workers(strips, cost), &mut [], 0, &some);
-    }
-
-    fn gather<T: Float>(&self, layout: &Matrices, input: Input) -> Result<Vec<T>> {
-        let (len, from) = (self.layout().span(), input.raw(0, layout.span()));
-        let mut panels = allocate::<T>(self.job.op, len)?;
-        let to = Shared::uninit(panels.spare_capacity_mut());
-        self.for_strips(|strip| {
-            let to = to.at(strip.start, (layout.rows - 1) * self.width + strip.len);
-            let starts = strip.columns.map(|column| {
-                let (item, side) = column.filter(|&(item, _)| !self.is_silent(item))?;
-                Some(layout.batch.offset(item) + side * layout.col_stride)
-            });
-            for row in 0..layout.rows {
-                for (at, start) in starts[..strip.len].iter().enumerate() {
-                    // SAFETY: `raw` and `at` have checked the bounds, and the strip is this thread's.
-                    unsafe {
-                        let entry = start.map(|start| from.get(start + row * layout.row_stride));
-                        to.add(row * self.width + at).write(entry.unwrap_or(T::zero()));
-                    }
+            for (at, column) in columns.iter().enumerate() {
+                let to = &mut to[at * lanes..][..(rows - 1) * pitch + 1];
+                match column.filter(|&(item, _)| !self.is_silent(item)) {
+                    Some(column) => input.read::<V>((start(column), layout.row_stride), to, pitch),
+                    None => to.iter_mut().step_by(pitch).for_each(Zero::set_zero),
                 }
             }
         });
-        // SAFETY: the strips tile the panels.
-        unsafe { panels.set_len(len) };
-        Ok(panels)
     }
 
-    fn scatter<T: Float>(&self, panels: &[T], result: Output) {
-        let (rows, sides) = (self.job.a.layout.rows, self.job.sides());
-        self.for_strips(|strip| {
-            for (at, column) in strip.columns.iter().enumerate() {
-                let Some((item, side)) = *column else { break };
-                let to = result.raw(item * rows * sides + side, (rows - 1) * sides + 1);
-                let (from, silent) = (&panels[strip.start + at..], self.is_silent(item));
+    /// Writes the solutions in a tile of `lanes` to their items.
+    ///
+    /// # Safety
+    /// No other thread has these panels.
+    pub unsafe fn store<V: Vector>(
+        &self,
+        (tile, lanes): (&[V::Lane], usize),
+        result: Output,
+        panels: Range<usize>,
+    ) {
+        let (rows, sides, pitch) = (self.job.a.layout.rows, self.job.sides(), self.width * lanes);
+        let start = |(item, side)| item * rows * sides + side;
+        self.for_strips(panels, lanes, |left, columns| {
+            let from = &tile[left..][..(rows - 1) * pitch + (columns.len() - 1) * lanes + 1];
+            if (sides, lanes) == (1, 1)
+                && let Some((first, step)) = self.spacing(columns, start)
+                && let Some(to) = result.native(first, (columns.len() - 1) * step + rows)
+            {
+                // SAFETY: both span the strip, and each column is in one panel.
+                return unsafe {
+                    transpose::<V>((from.as_ptr(), pitch), (to, step), rows, columns.len())
+                };
+            }
+            for (at, &column) in columns.iter().flatten().enumerate() {
+                let (to, silent) =
+                    (result.raw(start(column), (rows - 1) * sides + 1), self.is_silent(column.0));
                 for row in 0..rows {
-                    let entry = if silent { T::zero() } else { from[row * self.width] };
-                    // SAFETY: `raw` has checked the bounds, and each column is in one strip.
+                    let entry = if silent { Zero::zero() } else { from[row * pitch + at * lanes] };
+                    // SAFETY: `raw` has checked the bounds, and each column is in one panel.
                     unsafe { to.set(row * sides, entry) };
                 }
             }

@@ -10,7 +10,7 @@ use super::condition::condition;
 use super::determinant::with_sign;
 use super::factors::Factors;
 use super::tile::{Regime, Team, Tile};
-use super::transfer::{load, store};
+use super::transfer::store;
 use super::worker::Call;
 use crate::simd::{Float, Vector};
 use crate::storage::Output;
@@ -64,7 +64,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
     /// No other thread accesses these items of the outputs.
     #[inline(always)]
     pub unsafe fn run(mut self) -> Option<E> {
-        let Call { job, inputs, outputs, .. } = *self.call;
+        let Call { job, outputs, panels, .. } = *self.call;
         let result = outputs.result?;
         let items = self.items.clone();
         let write = |output: Option<Output>, scalars: E| {
@@ -96,8 +96,8 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
 
         let mut gain = self.factors.gain();
         let inverts = matches!(job.task, Task::Inverse | Task::DetGrad { .. });
-        if let (false, Some(b), Some(input)) = (inverts, &job.b, inputs.b) {
-            load::<R>(input, &b.layout, self.items.clone(), &mut self.x);
+        if !inverts {
+            self.call.load_sides::<R>(false, self.items.clone(), &mut self.x);
             if !matches!(job.task, Task::Solve { .. }) {
                 gain = gradient_gain(self.x.data, gain);
             }
@@ -125,7 +125,16 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         }
         amplify(self.x.data, gain);
         // SAFETY: the caller vouches for the items.
-        unsafe { store::<R>(self.x.data, result, self.items.clone()) };
+        unsafe {
+            match panels {
+                Some(panels) => panels.store::<R::Wide>(
+                    (bytemuck::cast_slice(self.x.data), E::LANES),
+                    result,
+                    items,
+                ),
+                None => store::<R>(self.x.data, result, items),
+            }
+        }
         Some(gain)
     }
 
@@ -151,11 +160,9 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
     /// Sets `x` to a determinant's gradient, but for the gain that it returns.
     #[inline(always)]
     fn det_gradient(&mut self, log: bool) -> E {
-        let (Call { job, inputs, .. }, factors) = (*self.call, &self.factors);
+        let (job, factors) = (self.call.job, &self.factors);
         let mut grads = [E::zero()];
-        if let (Some(b), Some(input)) = (&job.b, inputs.b) {
-            load::<R>(input, &b.layout, self.items.clone(), &mut Tile::new(&mut grads, 1, 1));
-        }
+        self.call.load_sides::<R>(false, self.items.clone(), &mut Tile::new(&mut grads, 1, 1));
         if log {
             factors.invert(&mut self.x, E::of(1.0), true, &mut self.team);
             return gradient_gain(&grads, grads[0] * factors.gain());

@@ -9,6 +9,7 @@ use super::ahead::Lookout;
 use super::blocks;
 use super::factors::Factors;
 use super::outer::matrix_gradient;
+use super::shared::Panels;
 use super::tasks::{Group, needs_second_tile};
 use super::tile::{Regime, Team, Tile};
 use super::transfer::{load, store, working_copy};
@@ -26,8 +27,33 @@ pub(super) struct Call<'a> {
     pub job: &'a Job,
     pub inputs: Inputs<Input<'a>, &'a [u32]>,
     pub outputs: Outputs<Output<'a>, Indices<'a, u32>>,
+    /// Where the right sides and the solutions are, if the job's items are panels of them.
+    pub panels: Option<&'a Panels<'a>>,
     /// The threads that share one item.
     pub members: usize,
+}
+
+impl Call<'_> {
+    /// Fills a tile with `items` of `b` or, if `solutions`, of `x`.
+    #[inline(always)]
+    pub fn load_sides<R: Regime>(
+        &self,
+        solutions: bool,
+        items: Range<usize>,
+        tile: &mut Tile<R::Entry>,
+    ) {
+        let (operand, input) =
+            if solutions { (&self.job.x, self.inputs.x) } else { (&self.job.b, self.inputs.b) };
+        let (Some(operand), Some(input)) = (operand, input) else { return };
+        match self.panels {
+            Some(panels) => panels.load::<R::Wide>(
+                (input, solutions),
+                items,
+                (cast_slice_mut(tile.data), R::Entry::LANES),
+            ),
+            None => load::<R>(input, &operand.layout, items, tile),
+        }
+    }
 }
 
 /// Whether the job's factors are used where they lie, and not copied to a tile.
@@ -58,7 +84,10 @@ fn scratch_lens<R: Regime>(job: &Job, members: usize) -> [usize; 5] {
         },
         job.steps(),
         (padded_bytes::<R::Entry>(R::spare(job)) / size_of::<R::Entry>()).saturating_mul(members),
-        copy(sides, job.result == job.compute() && job.task != Task::Rcond),
+        copy(
+            sides,
+            job.result == job.compute() && job.task != Task::Rcond && job.sharing.is_none(),
+        ),
         if needs_second_tile(job) { sides } else { 0 },
     ]
 }
@@ -145,7 +174,7 @@ unsafe fn store_factors<R: Regime>(call: &Call, items: Range<usize>, factors: &F
 /// No other thread has any of these groups.
 #[inline(always)]
 pub(super) unsafe fn run<R: Regime>(call: &Call, groups: Range<usize>, scratch: &mut [u8]) {
-    let Call { job, inputs, outputs, members } = *call;
+    let Call { job, inputs, outputs, members, .. } = *call;
     let (count, rows, cols, sides) =
         (job.count(), job.a.layout.rows, job.a.layout.cols, job.sides());
     let [a, pivots, spare, x, y] = carve::<R::Entry>(scratch, scratch_lens::<R>(job, members));
@@ -154,8 +183,8 @@ pub(super) unsafe fn run<R: Regime>(call: &Call, groups: Range<usize>, scratch: 
         && job.a.layout.batch.has_stride(0)
         && job.x.is_none();
     let (first, in_blocks) = (groups.start, blocks::factors(job));
-    let like_a =
-        outputs.packed.or(outputs.result.filter(|_| sides == cols && job.task != Task::Rcond));
+    let is_like_a = sides == cols && job.task != Task::Rcond && call.panels.is_none();
+    let like_a = outputs.packed.or(outputs.result.filter(|_| is_like_a));
     let lookout = Lookout::new::<R>(inputs.a, &job.a.layout, like_a);
     let in_place =
         inputs.a.native::<<R::Entry as Vector>::Lane>().filter(|_| reads_in_place::<R>(job));
