@@ -1,7 +1,7 @@
 //! The problem descriptions of the buffer API.
 
 use crate::{
-    Element, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Result, Source, Task,
+    Element, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Result, Sharing, Source, Task,
     element_count,
 };
 
@@ -196,6 +196,7 @@ impl SolveProblem {
         let mut job = Job::new(OP, Source::Factors, Task::Solve { transposed: self.transposed }, a);
         job.pivots = layout(OP, "pivots", [count, 1, n], stride)?;
         job.b = Some(Operand { layout: layout(OP, "b", self.dims, self.stride)?, element });
+        job.sharing = Sharing::of(&[], &[], &[], &[count]).filter(|_| self.shared);
         let distinct = Matrices::dense(if self.shared { count.min(1) } else { count }, 1, n);
         Ok((job, (!self.trusted).then(|| PivotJob::new(OP, PivotTask::Rebase(0), distinct, n))))
     }

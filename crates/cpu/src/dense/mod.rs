@@ -37,7 +37,6 @@ pub use self::owned::{Floats, run_owned};
 use self::plan::{Kernel, Plan, plan};
 use self::rows::Rows;
 use self::worker::Call;
-use crate::memory::allocate;
 use crate::parallel;
 use crate::simd::{Float, Routine, Vector, dispatch};
 use crate::storage::{Indices, Input, Output};
@@ -47,20 +46,8 @@ pub(crate) fn workspace_bytes(job: &Job) -> usize {
     if job.is_empty() {
         return 0;
     }
-    let plan = plan(job, usize::MAX);
+    let plan = plan(&shared::planned(job), usize::MAX);
     plan.scratch_bytes.saturating_mul(plan.teams)
-}
-
-/// Calls `work` with that workspace. A small one is on the stack.
-fn with_workspace(
-    job: &Job,
-    work: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
-) -> Result<()> {
-    const STACK: usize = 16 << 10;
-    match workspace_bytes(job) {
-        ..=STACK => work(&mut [MaybeUninit::uninit(); STACK]),
-        bytes => work(allocate(job.op, bytes)?.spare_capacity_mut()),
-    }
 }
 
 struct Piece<'a, T> {
@@ -108,8 +95,9 @@ pub(crate) fn run(
     if job.is_empty() {
         return Ok(());
     }
+    let call = Call { job: &shared::planned(job), inputs, outputs, panels: None, members: 1 };
     // SAFETY: the buffers have just been checked.
-    unsafe { execute(Call { job, inputs, outputs, panels: None, members: 1 }, workspace) }
+    unsafe { shared::run(job, call, workspace) }
 }
 
 /// # Safety

@@ -1,11 +1,16 @@
 //! Jobs that allocate their own results and workspace, as the tensor adapters want them.
 
+use std::mem::MaybeUninit;
+
 use batchlin_core::{Element, Inputs, Job, Outputs, Result};
 use half::{bf16, f16};
 
-use super::{run, shared, with_workspace};
+use super::{run, workspace_bytes};
 use crate::memory::allocate;
 use crate::storage::{Indices, Input, Output};
+
+/// Small jobs take their workspace from the stack.
+const STACK_WORKSPACE: usize = 16 << 10;
 
 /// A result in the type that it is stored in.
 #[derive(Debug)]
@@ -46,14 +51,6 @@ impl Floats {
     }
 }
 
-fn alone(
-    job: &Job,
-    inputs: Inputs<Input, &[u32]>,
-    outputs: Outputs<Output, Indices<u32>>,
-) -> Result<()> {
-    with_workspace(job, |workspace| run(job, inputs, outputs, workspace))
-}
-
 /// Runs a job, and returns each output that it has.
 ///
 /// # Errors
@@ -72,10 +69,11 @@ pub fn run_owned(job: &Job, inputs: Inputs<Input, &[u32]>) -> Result<Outputs<Flo
     };
     let outputs =
         owned.as_mut().map(Floats::output, |vec| Indices::uninit(vec.spare_capacity_mut()));
-    match job.sharing {
-        _ if shared::serves(job) => shared::run(job, inputs, outputs),
-        Some(_) => alone(&Job { sharing: None, ..job.clone() }, inputs, outputs),
-        None => alone(job, inputs, outputs),
+    match workspace_bytes(job) {
+        ..=STACK_WORKSPACE => {
+            run(job, inputs, outputs, &mut [MaybeUninit::uninit(); STACK_WORKSPACE])
+        }
+        bytes => run(job, inputs, outputs, allocate(op, bytes)?.spare_capacity_mut()),
     }?;
     // SAFETY: the room was reserved for these lengths, and a successful run has written all of it.
     unsafe {

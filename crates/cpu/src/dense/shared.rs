@@ -4,27 +4,28 @@
 //! filled from the right sides where they lie. So threads can share one matrix's work, and its
 //! gradient is a sum of short sums.
 
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use batchlin_core::{
-    Batch, Element, Error, Inputs, Job, Matrices, Operand, Outputs, Result, Sharing, Source, Task,
+    Batch, Element, Error, Job, Matrices, Operand, Outputs, Result, Sharing, Source, Task,
     require_len,
 };
 use num_traits::Zero;
 
-use super::check::check;
+use super::execute;
 use super::transpose::transpose;
 use super::worker::Call;
-use super::{execute, with_workspace};
 use crate::memory::allocate;
 use crate::parallel;
 use crate::simd::{Float, Vector};
-use crate::storage::{Indices, Input, Output};
+use crate::storage::{Input, Output};
 
 /// Smaller matrices go one a lane, where a column costs the same in any item.
 const LEAST_ROWS: usize = 12;
 /// Fewer items than this gain little, and keep the bits that they have alone.
-const LEAST_MEMBERS: usize = 32;
+const LEAST_MEMBERS: usize = 8;
 /// An item with this many right sides fills vectors by itself.
 const ENOUGH_SIDES: usize = 64;
 /// The columns of a panel.
@@ -35,7 +36,7 @@ const GRADIENT_WIDTH: usize = 256;
 /// The columns that are copied together, which is a cache line of a panel's row.
 const STRIP: usize = 16;
 
-pub(super) fn serves(job: &Job) -> bool {
+fn serves(job: &Job) -> bool {
     let solves = matches!(job.task, Task::Solve { .. } | Task::SolveGrad { .. });
     let quicker = job.a.layout.rows >= LEAST_ROWS && job.sides() < ENOUGH_SIDES;
     let many = job.sharing.as_ref().is_some_and(|sharing| sharing.members.count() >= LEAST_MEMBERS);
@@ -43,23 +44,54 @@ pub(super) fn serves(job: &Job) -> bool {
     solves && factored && (job.sums_many() || many && quicker) && !job.is_empty() && job.sides() > 0
 }
 
-/// Runs a job that it [`serves`], and writes all of each output.
-pub(super) fn run(
-    job: &Job,
-    inputs: Inputs<Input, &[u32]>,
-    outputs: Outputs<Output, Indices<u32>>,
-) -> Result<()> {
-    check(job, &inputs, &outputs)?;
-    let panels = Panels::new(job, inputs)?;
-    match job.compute() {
-        Element::F64 => panels.solve::<f64>(inputs, outputs),
-        _ => panels.solve::<f32>(inputs, outputs),
+/// The job that the kernels run in place of `job`. Its items are panels if it still has a `sharing`.
+pub(super) fn planned(job: &Job) -> Cow<'_, Job> {
+    if !serves(job) {
+        return if job.sharing.is_some() {
+            Cow::Owned(Job { sharing: None, ..job.clone() })
+        } else {
+            Cow::Borrowed(job)
+        };
+    }
+    let sharing = job.sharing.clone().unwrap_or_else(|| {
+        Box::new(Sharing {
+            firsts: Batch::linear(job.count(), 1),
+            members: Batch::default(),
+            matrices: job.a.layout.batch.clone(),
+            pivots: job.pivots.batch.clone(),
+        })
+    });
+    let (n, columns) = (job.a.layout.rows, sharing.members.count() * job.sides());
+    let each = columns.div_ceil(if job.x.is_some() { GRADIENT_WIDTH.max(n) } else { WIDTH });
+    let width = if each == 1 { columns } else { columns.div_ceil(each).next_multiple_of(STRIP) };
+    let layout = Matrices::dense(sharing.firsts.count() * each, n, width);
+    let panels = Operand { layout, element: job.compute() };
+    let mut planned =
+        Job { x: job.x.as_ref().map(|_| panels.clone()), b: Some(panels), ..job.clone() };
+    planned.a.layout.batch = sharing.matrices.repeated(each);
+    planned.pivots.batch = sharing.pivots.repeated(each);
+    Cow::Owned(Job { sharing: Some(sharing), ..planned })
+}
+
+/// Runs a call whose job has been [`planned`] from `job`.
+///
+/// # Safety
+/// The call's buffers have been checked against `job`.
+pub(super) unsafe fn run(job: &Job, call: Call, workspace: &mut [MaybeUninit<u8>]) -> Result<()> {
+    // SAFETY: the caller vouches for the buffers.
+    unsafe {
+        let Some(sharing) = &call.job.sharing else { return execute(call, workspace) };
+        let panels = Panels::new(job, sharing, &call)?;
+        match job.compute() {
+            Element::F64 => panels.solve::<f64>(call, workspace),
+            _ => panels.solve::<f32>(call, workspace),
+        }
     }
 }
 
 pub(super) struct Panels<'a> {
     job: &'a Job,
-    sharing: Box<Sharing>,
+    sharing: &'a Sharing,
     /// The panels of a group, of which the last is padded with zeros.
     each: usize,
     width: usize,
@@ -72,15 +104,7 @@ pub(super) struct Panels<'a> {
 type Columns<'a> = &'a [Option<(usize, usize)>];
 
 impl<'a> Panels<'a> {
-    fn new(job: &'a Job, inputs: Inputs<Input, &[u32]>) -> Result<Self> {
-        let sharing = job.sharing.clone().unwrap_or_else(|| {
-            Box::new(Sharing {
-                firsts: Batch::linear(job.count(), 1),
-                members: Batch::default(),
-                matrices: job.a.layout.batch.clone(),
-                pivots: job.pivots.batch.clone(),
-            })
-        });
+    fn new(job: &'a Job, sharing: &'a Sharing, call: &Call) -> Result<Self> {
         if !sharing.covers(job.count()) || sharing.matrices.count() != sharing.firsts.count() {
             return Err(Error::argument(
                 job.op,
@@ -89,11 +113,9 @@ impl<'a> Panels<'a> {
                 format!("{sharing:?}"),
             ));
         }
-        let columns = sharing.members.count() * job.sides();
-        let most = if job.x.is_some() { GRADIENT_WIDTH.max(job.a.layout.rows) } else { WIDTH };
-        let each = columns.div_ceil(most);
-        let width =
-            if each == 1 { columns } else { columns.div_ceil(each).next_multiple_of(STRIP) };
+        let (each, width, inputs) =
+            (call.job.count() / sharing.firsts.count(), call.job.sides(), call.inputs);
+        require_len(job.op, "a", inputs.a.element_and_len().1, call.job.a.layout.span())?;
         let mut silent = Vec::new();
         if let (Task::SolveGrad { .. }, Some(grad), Some(input)) = (job.task, &job.b, inputs.b) {
             silent = allocate(job.op, job.count())?;
@@ -102,38 +124,27 @@ impl<'a> Panels<'a> {
         Ok(Self { job, sharing, each, width, silent })
     }
 
-    fn solve<T: Float>(
-        &self,
-        inputs: Inputs<Input, &[u32]>,
-        outputs: Outputs<Output, Indices<u32>>,
-    ) -> Result<()> {
-        let (count, n) = (self.sharing.firsts.count() * self.each, self.job.a.layout.rows);
-        let panels = Operand { layout: Matrices::dense(count, n, self.width), element: T::ELEMENT };
-        let x = self.job.x.as_ref().map(|_| panels.clone());
-        let mut job =
-            Job { b: Some(panels), x, sharing: Some(self.sharing.clone()), ..self.job.clone() };
-        job.a.layout.batch = self.sharing.matrices.repeated(self.each);
-        job.pivots.batch = self.sharing.pivots.repeated(self.each);
-        require_len(job.op, "a", inputs.a.element_and_len().1, job.a.layout.span())?;
-
-        let len = if job.x.is_some() && self.each > 1 { count * n * n } else { 0 };
+    /// # Safety
+    /// As for [`run`].
+    unsafe fn solve<T: Float>(&self, call: Call, workspace: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let Call { job, outputs, .. } = call;
+        let len =
+            if job.x.is_some() && self.each > 1 { job.count() * job.a.layout.entries() } else { 0 };
         let mut parts = allocate::<T>(job.op, len)?;
         let second = if len > 0 {
             Some(Output::uninit_real(parts.spare_capacity_mut()))
         } else {
             outputs.second
         };
-        let call = Call {
-            job: &job,
-            inputs,
-            outputs: Outputs { second, ..outputs },
-            panels: Some(self),
-            members: 1,
-        };
-        // SAFETY: the operands were checked for the first job, and are only reached through the panels.
-        with_workspace(&job, |workspace| unsafe { execute(call, workspace) })?;
-        // SAFETY: a successful run has written them.
-        unsafe { parts.set_len(len) };
+        // SAFETY: the right sides are only reached through the panels, and a run that succeeds has
+        // written the parts.
+        unsafe {
+            execute(
+                Call { outputs: Outputs { second, ..outputs }, panels: Some(self), ..call },
+                workspace,
+            )?;
+            parts.set_len(len);
+        }
         if let Some(sums) = outputs.second.filter(|_| len > 0) {
             self.add_up(&parts, sums);
         }
@@ -142,7 +153,7 @@ impl<'a> Panels<'a> {
 
     /// Calls `work` on each strip of some panels, with where it starts in a tile of `lanes` panels.
     fn for_strips(&self, panels: Range<usize>, lanes: usize, mut work: impl FnMut(usize, Columns)) {
-        let (Sharing { firsts, members, .. }, sides) = (&*self.sharing, self.job.sides());
+        let (Sharing { firsts, members, .. }, sides) = (self.sharing, self.job.sides());
         let items = members.count();
         for (lane, panel) in panels.enumerate() {
             let (first, column) =
