@@ -31,20 +31,18 @@ pub use batchlin_core::{
 /// Tensor methods for Candle.
 #[cfg(feature = "candle")]
 pub mod candle {
-    pub use batchlin_candle::tridiagonal::api::*;
-    pub use batchlin_candle::{LinalgExt, Lu, grad, identity_permutation};
+    pub use batchlin_candle::api::{LinalgExt, Lu, Tridiagonal, grad, identity_permutation};
 
     /// The custom ops behind the tensor methods.
     pub mod ops {
-        pub use batchlin_candle::ops::{LuOp, PivotsToPermutationOp};
-        pub use batchlin_candle::tridiagonal::ops::*;
+        pub use batchlin_candle::api::ops::{GtsvInterleavedOp, LuOp, PivotsToPermutationOp};
     }
 }
 
 /// Tensor methods for Burn.
 #[cfg(feature = "burn")]
 pub mod burn {
-    pub use batchlin_burn::{LinalgExt, Lu, PivotsExt, Tridiagonal, identity_permutation};
+    pub use batchlin_burn::api::{LinalgExt, Lu, PivotsExt, Tridiagonal, identity_permutation};
 }
 
 /// Routines on slices, without a framework.

@@ -1,135 +1,129 @@
-//! A backend's tensors as the algebra that derivative rules are written in.
+//! Burn's tensors as the algebra that rules are written in.
 
-use std::convert::Infallible;
+use std::cmp::Ordering;
 
-use batchlin_core::broadcast;
-use batchlin_core::rules::Algebra;
-use batchlin_core::tridiagonal::rules::BandAlgebra;
-use burn_core::backend::tensor::{BoolTensor, FloatTensor, IntTensor};
+use batchlin_core::{Algebra, Dtype, Error, Result, broadcast};
+use burn_core::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
+use burn_core::backend::tensor::IndexingUpdateOp;
 use burn_core::backend::{
-    Backend, BoolDType, DType, Shape, Slice, TensorMetadata, get_device_settings,
+    BoolDType, DType, Dispatch as B, DispatchTensor, Shape, Slice, TensorMetadata,
+    get_device_settings,
 };
 
-use crate::check::compute_dtype;
+const DTYPES: [(DType, Dtype); 8] = [
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::Flex32, Dtype::Flex32),
+    (DType::F64, Dtype::F64),
+    (DType::U32, Dtype::U32),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+];
 
-pub(crate) type Result<T> = std::result::Result<T, Infallible>;
-
-/// The value of a rule, since Burn's operations return no errors.
-pub(crate) fn sure<T>(result: Result<T>) -> T {
-    let Ok(value) = result;
-    value
+pub(crate) fn our_dtype(dtype: DType) -> Dtype {
+    DTYPES.iter().find(|pair| pair.0 == dtype).map_or(Dtype::Other, |pair| pair.1)
 }
 
-/// A tensor in a rule. Terms that meet in an operation have the same rank.
-#[derive(Clone)]
-pub(crate) struct Term<B: Backend> {
-    value: Value<B>,
-    dims: Shape,
+pub(crate) fn their_dtype(dtype: Dtype) -> DType {
+    DTYPES.iter().find(|pair| pair.1 == dtype).map_or(DType::U8, |pair| pair.0)
 }
 
-#[derive(Clone)]
-enum Value<B: Backend> {
-    Float(FloatTensor<B>),
-    Mask(BoolTensor<B>),
-    Order(IntTensor<B>),
-}
-
-pub(crate) fn cast<B: Backend>(tensor: FloatTensor<B>, dtype: DType) -> FloatTensor<B> {
-    if tensor.dtype() == dtype { tensor } else { B::float_cast(tensor, dtype.into()) }
-}
-
-pub(crate) fn zeros_like<B: Backend>(tensor: &FloatTensor<B>) -> FloatTensor<B> {
-    B::float_zeros(tensor.shape(), &tensor.device(), tensor.dtype().into())
-}
-
-pub(crate) fn mask_dtype<B: Backend>(device: &B::Device) -> BoolDType {
-    get_device_settings::<B>(device).bool_dtype
-}
-
-fn shape(dims: &[usize]) -> Shape {
+pub(crate) fn shape(dims: &[usize]) -> Shape {
     dims.iter().copied().collect()
 }
 
-impl<B: Backend> Term<B> {
-    /// Rules compute in F32 for the half types.
-    pub fn new(tensor: FloatTensor<B>) -> Self {
-        let (dims, dtype) = (tensor.shape(), compute_dtype(tensor.dtype()));
-        Self { dims, value: Value::Float(cast::<B>(tensor, dtype)) }
-    }
+/// A tensor of any kind, as core sees it. Terms that meet in an operation have the same rank.
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    pub tensor: DispatchTensor,
+    dims: Shape,
+}
 
-    pub fn of_mask(mask: BoolTensor<B>) -> Self {
-        Self { dims: mask.shape(), value: Value::Mask(mask) }
-    }
-
-    /// A permutation of rows, `(.., m, 1)`.
-    pub fn of_order(order: IntTensor<B>) -> Self {
-        Self { dims: order.shape(), value: Value::Order(order) }
-    }
-
-    pub fn float(&self) -> FloatTensor<B> {
-        let Value::Float(tensor) = &self.value else { unreachable!("rules compute on floats") };
-        tensor.clone()
-    }
-
-    pub fn rounded(&self, dtype: DType) -> FloatTensor<B> {
-        cast::<B>(self.float(), dtype)
-    }
-
-    /// The term repeated along its dims of 1.
-    pub fn expanded(&self, dims: &[usize]) -> Self {
-        if self.dims() == dims {
-            return self.clone();
-        }
-        let value = match self.value.clone() {
-            Value::Float(tensor) => Value::Float(B::float_expand(tensor, shape(dims))),
-            Value::Mask(mask) => Value::Mask(B::bool_expand(mask, shape(dims))),
-            Value::Order(order) => Value::Order(B::int_expand(order, shape(dims))),
-        };
-        Self { value, dims: shape(dims) }
-    }
-
-    pub fn order(&self) -> IntTensor<B> {
-        let Value::Order(order) = &self.value else { unreachable!("rules permute by an order") };
-        order.clone()
-    }
-
-    fn mask(&self) -> BoolTensor<B> {
-        let Value::Mask(mask) = &self.value else { unreachable!("rules select by masks") };
-        mask.clone()
-    }
-
-    /// Both in their common shape, since not every backend broadcasts masks.
-    fn beside(&self, other: &Self) -> (Self, Self) {
-        let dims = broadcast(&self.dims, &other.dims).expect("the terms of a rule broadcast");
-        (self.expanded(&dims), other.expanded(&dims))
+impl From<DispatchTensor> for Term {
+    fn from(tensor: DispatchTensor) -> Self {
+        Self { dims: tensor.shape(), tensor }
     }
 }
 
-impl<B: Backend> Algebra for Term<B> {
-    type Error = Infallible;
+type Reshape = fn(DispatchTensor, Shape) -> DispatchTensor;
+
+impl Term {
+    pub fn own(&self) -> DispatchTensor {
+        self.tensor.clone()
+    }
+
+    fn mask_dtype(&self) -> BoolDType {
+        get_device_settings::<B>(&self.tensor.device()).bool_dtype
+    }
+
+    /// In another shape, by the first op for floats, the second for integers, or the third for masks.
+    fn shaped(&self, dims: &[usize], [float, int, mask]: [Reshape; 3]) -> Result<Self> {
+        let dtype = self.tensor.dtype();
+        let op = if dtype.is_float() {
+            float
+        } else if dtype.is_bool() {
+            mask
+        } else {
+            int
+        };
+        Ok(if self.dims() == dims { self.clone() } else { op(self.own(), shape(dims)).into() })
+    }
+
+    /// Both in their common shape, since not every backend broadcasts masks.
+    fn beside(&self, other: &Self) -> Result<(DispatchTensor, DispatchTensor)> {
+        let dims = broadcast(&self.dims, &other.dims).expect("the terms of a rule broadcast");
+        Ok((self.expanded(&dims)?.tensor, other.expanded(&dims)?.tensor))
+    }
+}
+
+impl Algebra for Term {
+    type Error = Error;
 
     fn dims(&self) -> &[usize] {
         &self.dims
     }
 
+    fn dtype(&self) -> Dtype {
+        our_dtype(self.tensor.dtype())
+    }
+
+    fn converted(&self, dtype: Dtype) -> Result<Self> {
+        Ok(match (self.tensor.dtype(), their_dtype(dtype)) {
+            (own, dtype) if own == dtype => self.clone(),
+            (own, dtype) if own.is_bool() => B::bool_into_float(self.own(), dtype.into()).into(),
+            (_, dtype) => B::float_cast(self.own(), dtype.into()).into(),
+        })
+    }
+
+    fn full(&self, value: f64, dims: &[usize], dtype: Dtype) -> Result<Self> {
+        Ok(B::float_full(
+            shape(dims),
+            value.into(),
+            &self.tensor.device(),
+            their_dtype(dtype).into(),
+        )
+        .into())
+    }
+
     fn plus(&self, other: &Self) -> Result<Self> {
-        Ok(Self::new(B::float_add(self.float(), other.float())))
+        Ok(B::float_add(self.own(), other.own()).into())
     }
 
     fn minus(&self, other: &Self) -> Result<Self> {
-        Ok(Self::new(B::float_sub(self.float(), other.float())))
+        Ok(B::float_sub(self.own(), other.own()).into())
     }
 
     fn times(&self, other: &Self) -> Result<Self> {
-        Ok(Self::new(B::float_mul(self.float(), other.float())))
+        Ok(B::float_mul(self.own(), other.own()).into())
     }
 
     fn over(&self, other: &Self) -> Result<Self> {
-        Ok(Self::new(B::float_div(self.float(), other.float())))
+        Ok(B::float_div(self.own(), other.own()).into())
     }
 
     fn negated(&self) -> Result<Self> {
-        Ok(Self::new(B::float_neg(self.float())))
+        Ok(B::float_neg(self.own()).into())
     }
 
     fn slice(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
@@ -138,64 +132,87 @@ impl<B: Backend> Algebra for Term<B> {
         }
         let mut ranges: Vec<_> = self.dims.iter().map(|&size| Slice::from(0..size)).collect();
         ranges[dim] = Slice::from(start..start + len);
-        Ok(Self::new(B::float_slice(self.float(), &ranges)))
+        let op = if self.tensor.dtype().is_float() { B::float_slice } else { B::int_slice };
+        Ok(op(self.own(), &ranges).into())
     }
 
     fn join(&self, other: &Self, dim: usize) -> Result<Self> {
-        Ok(Self::new(B::float_cat(vec![self.float(), other.float()], dim)))
+        Ok(B::float_cat(vec![self.own(), other.own()], dim).into())
     }
 
     fn reshaped(&self, dims: &[usize]) -> Result<Self> {
-        if self.dims() == dims {
-            return Ok(self.clone());
-        }
-        Ok(Self::new(B::float_reshape(self.float(), shape(dims))))
+        self.shaped(dims, [B::float_reshape, B::int_reshape, B::bool_reshape])
+    }
+
+    fn expanded(&self, dims: &[usize]) -> Result<Self> {
+        self.shaped(dims, [B::float_expand, B::int_expand, B::bool_expand])
+    }
+
+    fn permuted(&self, order: &[usize]) -> Result<Self> {
+        Ok(B::float_permute(self.own(), order).into())
+    }
+
+    fn take_rows(&self, order: &Self) -> Result<Self> {
+        Ok(B::float_gather(self.rank() - 2, self.own(), order.expanded(&self.dims)?.tensor).into())
+    }
+
+    fn put_rows(&self, order: &Self) -> Result<Self> {
+        let (zeros, order) =
+            (self.full(0.0, &self.dims, self.dtype())?, order.expanded(&self.dims)?);
+        Ok(B::float_scatter(
+            self.rank() - 2,
+            zeros.tensor,
+            order.tensor,
+            self.own(),
+            IndexingUpdateOp::Add,
+        )
+        .into())
+    }
+
+    fn matmul(&self, other: &Self) -> Result<Self> {
+        Ok(B::float_matmul(self.own(), other.own()).into())
     }
 
     fn sum(&self, dims: &[usize]) -> Result<Self> {
-        Ok(Self::new(dims.iter().copied().fold(self.float(), B::float_sum_dim)))
+        Ok(dims.iter().copied().fold(self.own(), B::float_sum_dim).into())
+    }
+
+    fn compared(&self, order: Ordering, other: &Self) -> Result<Self> {
+        let op = match order {
+            Ordering::Less => B::int_lower,
+            Ordering::Equal => B::int_equal,
+            Ordering::Greater => B::int_greater,
+        };
+        Ok(op(self.own(), other.own(), self.mask_dtype()).into())
     }
 
     fn is_zero(&self) -> Result<Self> {
-        let dtype = mask_dtype::<B>(&self.float().device());
-        Ok(Self::of_mask(B::float_equal_elem(self.float(), 0.0.into(), dtype)))
+        Ok(B::float_equal_elem(self.own(), 0.0.into(), self.mask_dtype()).into())
     }
 
     fn is_non_finite(&self) -> Result<Self> {
-        let dtype = mask_dtype::<B>(&self.float().device());
-        let (nan, infinite) =
-            (B::float_is_nan(self.float(), dtype), B::float_is_inf(self.float(), dtype));
-        Ok(Self::of_mask(B::bool_or(nan, infinite)))
+        let dtype = self.mask_dtype();
+        Ok(B::bool_or(B::float_is_nan(self.own(), dtype), B::float_is_inf(self.own(), dtype))
+            .into())
     }
 
     fn and(&self, other: &Self) -> Result<Self> {
-        let (own, other) = self.beside(other);
-        Ok(Self::of_mask(B::bool_and(own.mask(), other.mask())))
+        self.beside(other).map(|(own, other)| B::bool_and(own, other).into())
     }
 
     fn or(&self, other: &Self) -> Result<Self> {
-        let (own, other) = self.beside(other);
-        Ok(Self::of_mask(B::bool_or(own.mask(), other.mask())))
+        self.beside(other).map(|(own, other)| B::bool_or(own, other).into())
     }
 
     fn all(&self, dim: usize) -> Result<Self> {
-        let single = self.dims[dim] == 1;
-        Ok(if single { self.clone() } else { Self::of_mask(B::bool_all_dim(self.mask(), dim)) })
+        Ok(if self.dims[dim] == 1 { self.clone() } else { B::bool_all_dim(self.own(), dim).into() })
     }
 
     fn any(&self, dim: usize) -> Result<Self> {
-        let single = self.dims[dim] == 1;
-        Ok(if single { self.clone() } else { Self::of_mask(B::bool_any_dim(self.mask(), dim)) })
+        Ok(if self.dims[dim] == 1 { self.clone() } else { B::bool_any_dim(self.own(), dim).into() })
     }
 
     fn fill(&self, mask: &Self, value: f64) -> Result<Self> {
-        let (own, mask) = self.beside(mask);
-        Ok(Self::new(B::float_mask_fill(own.float(), mask.mask(), value.into())))
-    }
-}
-
-impl<B: Backend> BandAlgebra for Term<B> {
-    fn zeroed(&self) -> Result<Self> {
-        Ok(Self::new(zeros_like::<B>(&self.float())))
+        self.beside(mask).map(|(own, mask)| B::float_mask_fill(own, mask, value.into()).into())
     }
 }

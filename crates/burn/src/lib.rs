@@ -1,17 +1,12 @@
 //! batchlin's backend extension and tensor methods for Burn.
 //!
-//! A tensor method checks its operands and describes a call. One extension method carries every call
-//! through Burn's layers (dispatch, autodiff, fusion) to Flex or to CubeCL.
+//! One extension method carries every operation through Burn's layers (dispatch, autodiff, fusion) to
+//! Flex or to CubeCL, and a second puts its result into the graph.
 //!
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 mod algebra;
-mod backend;
-mod call;
-mod check;
-mod dense;
-mod slots;
-mod tridiagonal;
-
-pub use dense::{LinalgExt, Lu, PivotsExt, identity_permutation};
-pub use tridiagonal::Tridiagonal;
+pub mod api;
+mod device;
+mod node;
+mod tensor;

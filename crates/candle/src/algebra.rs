@@ -1,10 +1,15 @@
-//! Candle's tensors as the algebra that derivative rules are written in.
+//! Candle's tensors as the algebra that rules are written in.
 
-use batchlin_core::rules::Algebra;
-use candle_core::{Result, Tensor};
+use std::cmp::Ordering;
 
-/// A tensor in a rule. Masks are `U8`.
-#[derive(Clone)]
+use batchlin_core::{Algebra, Dtype};
+use candle_core::{D, Tensor};
+
+use crate::device::{our_dtype, their_dtype};
+use crate::fault::{Fault, Result};
+
+/// A tensor as core sees it. Masks are `U8`.
+#[derive(Clone, Debug)]
 pub(crate) struct Term(pub Tensor);
 
 impl From<&Tensor> for Term {
@@ -13,47 +18,117 @@ impl From<&Tensor> for Term {
     }
 }
 
+fn term(result: candle_core::Result<Tensor>) -> Result<Term> {
+    Ok(Term(result?))
+}
+
+impl Term {
+    /// `self` if it is `already` what `op` would make it, since each op costs a node in the graph.
+    fn unless(
+        &self,
+        already: bool,
+        op: impl FnOnce(&Tensor) -> candle_core::Result<Tensor>,
+    ) -> Result<Self> {
+        if already { Ok(self.clone()) } else { term(op(&self.0)) }
+    }
+
+    /// `order` as an index for every entry.
+    fn row_index(&self, order: &Self) -> candle_core::Result<Tensor> {
+        order.0.broadcast_as(self.0.shape())?.contiguous()
+    }
+}
+
 impl Algebra for Term {
-    type Error = candle_core::Error;
+    type Error = Fault;
 
     fn dims(&self) -> &[usize] {
         self.0.dims()
     }
 
+    fn dtype(&self) -> Dtype {
+        our_dtype(self.0.dtype())
+    }
+
+    fn converted(&self, dtype: Dtype) -> Result<Self> {
+        // On a GPU, Candle cannot convert an empty tensor.
+        if self.is_empty() && self.dtype() != dtype && !self.0.device().is_cpu() {
+            return self.full(0.0, self.dims(), dtype);
+        }
+        term(self.0.to_dtype(their_dtype(dtype)))
+    }
+
+    fn full(&self, value: f64, dims: &[usize], dtype: Dtype) -> Result<Self> {
+        // Metal cannot make an empty buffer.
+        let own = if dims.contains(&0) { &[] } else { dims };
+        let zeros = Self(Tensor::zeros(own, their_dtype(dtype), self.0.device())?);
+        zeros.unless(value == 0.0, |zeros| zeros.affine(1.0, value))?.expanded(dims)
+    }
+
     fn plus(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_add(&other.0).map(Self)
+        term(self.0.broadcast_add(&other.0))
     }
 
     fn minus(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_sub(&other.0).map(Self)
+        term(self.0.broadcast_sub(&other.0))
     }
 
     fn times(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_mul(&other.0).map(Self)
+        term(self.0.broadcast_mul(&other.0))
     }
 
     fn over(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_div(&other.0).map(Self)
+        term(self.0.broadcast_div(&other.0))
     }
 
     fn negated(&self) -> Result<Self> {
-        self.0.neg().map(Self)
+        term(self.0.neg())
     }
 
     fn slice(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
-        self.0.narrow(dim, start, len).map(Self)
+        term(self.0.narrow(dim, start, len))
     }
 
     fn join(&self, other: &Self, dim: usize) -> Result<Self> {
-        Tensor::cat(&[&self.0, &other.0], dim).map(Self)
+        term(Tensor::cat(&[&self.0, &other.0], dim))
     }
 
     fn reshaped(&self, dims: &[usize]) -> Result<Self> {
-        if self.0.dims() == dims { Ok(self.clone()) } else { self.0.reshape(dims).map(Self) }
+        self.unless(self.dims() == dims, |own| own.reshape(dims))
+    }
+
+    fn expanded(&self, dims: &[usize]) -> Result<Self> {
+        self.unless(self.dims() == dims, |own| own.broadcast_as(dims))
+    }
+
+    fn permuted(&self, order: &[usize]) -> Result<Self> {
+        self.unless(order.is_sorted(), |own| own.permute(order))
+    }
+
+    fn take_rows(&self, order: &Self) -> Result<Self> {
+        term(self.0.contiguous()?.gather(&self.row_index(order)?, D::Minus2))
+    }
+
+    fn put_rows(&self, order: &Self) -> Result<Self> {
+        term(self.0.zeros_like()?.scatter_add(
+            &self.row_index(order)?,
+            &self.0.contiguous()?,
+            D::Minus2,
+        ))
+    }
+
+    fn matmul(&self, other: &Self) -> Result<Self> {
+        // Candle's product, and its own backward pass, take at most two batch dims.
+        let at = self.dims().len() - 2;
+        let flat = |x: &Self| match at {
+            0 | 1 => x.0.contiguous(),
+            _ => x.0.flatten_to(at - 1)?.contiguous(),
+        };
+        let dims = [&self.dims()[..=at], &other.dims()[at + 1..]].concat();
+        Self(flat(self)?.matmul(&flat(other)?)?).reshaped(&dims)
     }
 
     fn sum(&self, dims: &[usize]) -> Result<Self> {
-        self.0.sum_keepdim(dims).map(Self)
+        term(self.0.sum_keepdim(dims))
     }
 
     fn run_len(&self) -> usize {
@@ -61,37 +136,43 @@ impl Algebra for Term {
         if self.0.device().is_cuda() { 128 * 1024 } else { 256 }
     }
 
+    fn compared(&self, order: Ordering, other: &Self) -> Result<Self> {
+        term(match order {
+            Ordering::Less => self.0.broadcast_lt(&other.0),
+            Ordering::Equal => self.0.broadcast_eq(&other.0),
+            Ordering::Greater => self.0.broadcast_gt(&other.0),
+        })
+    }
+
     fn is_zero(&self) -> Result<Self> {
-        self.0.detach().eq(0.0).map(Self)
+        term(self.0.detach().eq(0.0))
     }
 
     fn is_non_finite(&self) -> Result<Self> {
         let value = self.0.detach();
-        value.sub(&value)?.ne(0.0).map(Self)
+        term(value.sub(&value)?.ne(0.0))
     }
 
     fn and(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_minimum(&other.0).map(Self)
+        term(self.0.broadcast_minimum(&other.0))
     }
 
     fn or(&self, other: &Self) -> Result<Self> {
-        self.0.broadcast_maximum(&other.0).map(Self)
+        term(self.0.broadcast_maximum(&other.0))
     }
 
     fn all(&self, dim: usize) -> Result<Self> {
-        if self.dims()[dim] == 1 { Ok(self.clone()) } else { self.0.min_keepdim(dim).map(Self) }
+        self.unless(self.dims()[dim] == 1, |own| own.min_keepdim(dim))
     }
 
     fn any(&self, dim: usize) -> Result<Self> {
-        if self.dims()[dim] == 1 { Ok(self.clone()) } else { self.0.max_keepdim(dim).map(Self) }
+        self.unless(self.dims()[dim] == 1, |own| own.max_keepdim(dim))
     }
 
     fn fill(&self, mask: &Self, value: f64) -> Result<Self> {
         let shape = self.0.shape().broadcast_shape_binary_op(mask.0.shape(), "fill")?;
-        let zero = Tensor::zeros((), self.0.dtype(), self.0.device())?;
-        let value = if value == 0.0 { zero } else { zero.affine(1.0, value)? };
-        let own =
-            if self.0.shape() == &shape { self.0.clone() } else { self.0.broadcast_as(&shape)? };
-        mask.0.broadcast_as(&shape)?.where_cond(&value.broadcast_as(&shape)?, &own).map(Self)
+        let value = self.full(value, &[], self.dtype())?;
+        let [mask, value, own] = [mask, &value, self].map(|x| x.expanded(shape.dims()));
+        term(mask?.0.where_cond(&value?.0, &own?.0))
     }
 }

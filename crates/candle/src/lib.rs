@@ -3,15 +3,10 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 mod algebra;
-mod backend;
-mod check;
-#[cfg(feature = "cuda")]
-mod cuda;
-mod dense;
-mod devices;
-mod grad;
-pub mod ops;
-pub mod tridiagonal;
-
-pub use dense::{LinalgExt, Lu, identity_permutation};
-pub use grad::grad;
+pub mod api;
+mod device;
+mod fault;
+mod guard;
+mod node;
+mod repeats;
+mod tensor;

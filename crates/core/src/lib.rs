@@ -1,28 +1,38 @@
-//! What batchlin's backends and adapters share: problem descriptions, shape checks, errors and
-//! derivative rules. It knows no device and no framework.
+//! What batchlin's backends and adapters share: each operation's checks, outputs and derivative, and
+//! the descriptions that backends run. It knows no device and no framework.
 //!
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
+mod algebra;
 mod element;
 mod error;
-mod job;
 mod layout;
-pub mod operands;
+mod op;
+pub mod ops;
 mod options;
-mod pivots;
 mod problem;
-pub mod rules;
+mod relay;
 mod shape;
 mod sharing;
+pub mod solver;
 pub mod spans;
+mod spec;
+mod tensor;
+#[cfg(feature = "trial")]
+pub mod trial;
 pub mod tridiagonal;
 
+pub use algebra::{Algebra, Outcome};
 pub use element::{Element, Index, Real};
 pub use error::{Error, Result};
-pub use job::{Inputs, Job, Operand, Outputs, Source, Task};
 pub use layout::{Batch, MAX_BATCH_DIMS, Matrices};
+pub use op::{Node, Op, Saved, call, fused, join};
+pub use ops::lu::{Inputs, Job, Operand, Outputs, Source, Task};
+pub use ops::pivots::{PivotJob, PivotTask};
 pub use options::{Pivoting, Triangle};
-pub use pivots::{PivotJob, PivotTask};
 pub use problem::{LuProblem, PermutationProblem, SolveProblem};
+pub use relay::Relay;
 pub use shape::{Dims, broadcast, element_count, require_len, unravel};
 pub use sharing::Sharing;
+pub use spec::{Dtype, SLOTS, Slots, Spec, View, filled, slots};
+pub use tensor::{Args, Backward, Named, Tensor};

@@ -19,7 +19,6 @@ fn as_bytes<T: Real>(workspace: &mut [T]) -> &mut [MaybeUninit<u8>] {
 /// uses fewer threads.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// let problem = batchlin::LuProblem::new(1000, 16, 16);
 /// let workspace = vec![0f32; batchlin::cpu::lu_workspace_len::<f32>(&problem)?];
 /// # Ok::<(), batchlin::Error>(())
@@ -34,7 +33,6 @@ pub fn lu_workspace_len<T: Real>(problem: &LuProblem) -> Result<usize> {
 /// Factors each matrix of `a` into `packed`, with `min(rows, cols)` pivots and one info an item.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// use batchlin::{LuProblem, cpu};
 ///
 /// let problem = LuProblem::new(1, 2, 2);
@@ -69,7 +67,6 @@ pub fn lu<T: Real>(
 /// less it uses fewer threads.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// let problem = batchlin::SolveProblem::new(1000, 16, 1);
 /// let workspace = vec![0f64; batchlin::cpu::lu_solve_workspace_len::<f64>(&problem)?];
 /// # Ok::<(), batchlin::Error>(())
@@ -85,7 +82,6 @@ pub fn lu_solve_workspace_len<T: Real>(problem: &SolveProblem) -> Result<usize> 
 /// solution is NaN.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// use batchlin::{SolveProblem, cpu};
 ///
 /// let (packed, pivots, mut x) = ([4., 2., 0.25, 1.5], [1, 1], [0.0; 2]);
@@ -123,7 +119,6 @@ pub fn lu_solve<T: Real>(
 /// Applies each item's swaps to `0..size`.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// let (problem, mut order) = (batchlin::PermutationProblem::new(1, 2, 5), [0; 5]);
 /// batchlin::cpu::pivots_to_permutation(&problem, &[2, 2], &mut order)?;
 /// assert_eq!(order, [2, 0, 1, 3, 4]);
@@ -143,7 +138,6 @@ pub fn pivots_to_permutation<I: Index>(
 /// Fills `permutation` with 0, 1, 2, …
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::*; pub use batchlin_cpu::api as cpu; }
 /// let mut order = [0i64; 3];
 /// batchlin::cpu::identity_permutation(&mut order)?;
 /// assert_eq!(order, [0, 1, 2]);

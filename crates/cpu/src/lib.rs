@@ -5,6 +5,7 @@
 pub mod api;
 mod crew;
 mod dense;
+mod kernel;
 mod memory;
 mod pages;
 mod parallel;
@@ -12,10 +13,9 @@ mod permutation;
 mod raw;
 mod simd;
 mod storage;
+mod tensors;
 pub mod tridiagonal;
 
-pub use dense::{Floats, run_owned};
-pub use memory::allocate;
-pub use permutation::run_pivots;
+pub use kernel::kernel;
 pub use simd::simd_level;
-pub use storage::{Indices, Input, Stored};
+pub use tensors::{Kernel, Owned, Slice, require_room};

@@ -2,17 +2,48 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use batchlin_core::{Index, PivotJob, PivotTask, Result, require_len, spans};
+use batchlin_core::ops::pivots::Pivots;
+use batchlin_core::{
+    Error, Index, PivotJob, PivotTask, Result, Slots, View, require_len, slots, spans, with_index,
+};
 
+use crate::memory::allocate;
 use crate::parallel;
 use crate::storage::Indices;
+use crate::tensors::{Kernel, Owned, Slice};
+
+impl Kernel for Pivots {
+    fn run(&self, [view, ..]: Slots<View>, [pivots, ..]: Slots<Slice>) -> Result<Slots<Owned>> {
+        let (job, given) = (self.job(view), view.map_or(self.result, |view| view.dtype));
+        with_index!(self.result, |Out| {
+            let len = job.output_len::<Out>()?;
+            let mut out = allocate::<Out>(job.op, len)?;
+            let room = Some(Indices::uninit(out.spare_capacity_mut()));
+            let outcome = with_index!(given, |In| run_pivots::<In, Out>(
+                &job,
+                pivots.map_or(&[], Into::into),
+                room
+            ));
+            let failed = match outcome {
+                Err(Error::Pivot { .. }) if self.reports => true,
+                outcome => outcome.map(|()| false)?,
+            };
+            if failed {
+                out.resize(len, 0);
+            }
+            // SAFETY: a successful run has written the output, and a failed one's has been filled.
+            unsafe { out.set_len(len) };
+            Ok(slots([Some(out.into()), self.reports.then(|| Owned::U32(vec![failed.into()]))]))
+        })
+    }
+}
 
 /// Runs a job. On success it has written all of the output, which a [`PivotTask::Rebase`] that only
 /// checks may lack.
 ///
 /// # Errors
 /// If a pivot is out of range, or a buffer is short.
-pub fn run_pivots<In: Index, Out: Index>(
+pub(crate) fn run_pivots<In: Index, Out: Index>(
     job: &PivotJob,
     pivots: &[In],
     out: Option<Indices<Out>>,

@@ -1,6 +1,6 @@
 //! batchlin's portable GPU kernels, for every runtime of CubeCL.
 //!
-//! Each `run` takes one of core's checked descriptions and buffers of F32 or F64, allocates dense
+//! Each kernel takes one of core's operations and buffers of F32 or F64, allocates dense
 //! results, and queues its kernels without waiting for the device. No kernel assumes a plane width,
 //! and each is sized by the device's own limits.
 //!
@@ -9,12 +9,16 @@
 // Kernels take their buffers one by one, and their language lacks many of Rust's methods.
 #![allow(clippy::too_many_arguments, clippy::manual_div_ceil, clippy::manual_swap)]
 
-pub mod dense;
+mod dense;
+mod kernel;
 mod launch;
 mod layout;
 mod number;
-pub mod permutation;
-pub mod product;
-pub mod tridiagonal;
+mod permutation;
+mod product;
+mod tensors;
+mod tridiagonal;
 
+pub use kernel::kernel;
 pub use launch::require_buffer;
+pub use tensors::{Kernel, Made};

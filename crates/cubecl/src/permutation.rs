@@ -3,6 +3,8 @@
 //! With few pivots a unit owns one entry of the result, and follows it back through the swaps. That
 //! is quadratic, so with many a unit owns an item, and swaps in memory.
 
+use crate::tensors::{Kernel, Made, whole};
+use batchlin_core::{Dtype, Slots, View, filled, ops};
 use batchlin_core::{Element, PivotJob, PivotTask, Result, spans};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -32,12 +34,25 @@ impl Pivots<'_> {
     }
 }
 
+impl Kernel for ops::pivots::Pivots {
+    fn run(
+        &self,
+        client: &Client,
+        [view, ..]: Slots<View>,
+        [pivots, like, ..]: Slots<&Handle>,
+    ) -> Result<Slots<Made>> {
+        let wide = view.is_some_and(|view| view.dtype == Dtype::I64);
+        let (result, report) = run(client, &self.job(view), filled(pivots.or(like)), wide)?;
+        Ok(whole([Some(result), report]))
+    }
+}
+
 /// Runs a job on 32-bit pivots, or on `wide` ones of 64 bits. It gives 32-bit results and, unless
 /// the pivots are trusted, one integer that is nonzero if one of them is out of range.
 ///
 /// # Errors
 /// If the buffer is short, or the sizes are too large.
-pub fn run(
+fn run(
     client: &Client,
     job: &PivotJob,
     handle: &Handle,

@@ -3,7 +3,10 @@
 //! A unit owns one entry of the result. If those are few and their sums long, as for the gradient of
 //! a shared matrix, it owns one part of a sum, and a second launch adds the parts.
 
+use crate::tensors::{Kernel, Made, whole};
+use batchlin_core::ops::product::Product;
 use batchlin_core::{Element, Matrices, Result};
+use batchlin_core::{Slots, View, filled};
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -15,11 +18,24 @@ const ENOUGH_UNITS: usize = 1 << 18;
 /// A part of a sum has at least this many terms.
 const LEAST_TERMS: usize = 256;
 
+impl Kernel for Product {
+    fn run(
+        &self,
+        client: &Client,
+        views: Slots<View>,
+        args: Slots<&Handle>,
+    ) -> Result<Slots<Made>> {
+        let factor = |at: usize| (Self::layout(filled(views[at])), filled(args[at]));
+        let element = filled(filled(views[0]).dtype.element());
+        Ok(whole([Some(run(client, element, factor(0), factor(1))?)]))
+    }
+}
+
 /// The dense products of two batches of the same size, none of which is empty.
 ///
 /// # Errors
 /// If a buffer is short, or the sizes are too large for the device.
-pub fn run(
+fn run(
     client: &Client,
     element: Element,
     (left, left_handle): (Matrices, &Handle),

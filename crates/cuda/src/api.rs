@@ -6,8 +6,9 @@ use batchlin_core::{
 };
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
+use crate::dense;
+use crate::permutation::run_pivots;
 use crate::runtime::{Buffer, BufferMut};
-use crate::{dense, run_pivots};
 
 /// The `u64`s of workspace that [`lu_solve`] and [`pivots_to_permutation`] need for checking pivots,
 /// whatever the problem. With trusted pivots they need none.

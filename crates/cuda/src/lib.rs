@@ -4,11 +4,13 @@
 
 pub mod api;
 mod dense;
+mod kernel;
 mod permutation;
 mod runtime;
+mod tensors;
 pub mod tridiagonal;
 
 pub use cudarc;
-pub use dense::Prepared;
-pub use permutation::run_pivots;
+pub use kernel::kernel;
 pub use runtime::{Buffer, BufferMut, keep_freed_memory, trim_memory};
+pub use tensors::{Kernel, Memory};

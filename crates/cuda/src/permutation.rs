@@ -1,5 +1,8 @@
 //! Checking and converting pivots, and making permutations. Mirrors `permutation.cu`.
 
+use crate::tensors::{Kernel, Memory};
+use batchlin_core::ops::pivots::Pivots;
+use batchlin_core::{Dtype, Element, Slots, View, with_index};
 use batchlin_core::{Index, PivotJob, PivotTask, Result, spans};
 use batchlin_kernels::dense::PERMUTATION;
 use cudarc::driver::{CudaStream, result};
@@ -48,6 +51,24 @@ fn plan<In: Index, Out: Index>(job: &PivotJob) -> (Variant, Grid) {
     (variant, Grid { blocks, threads: THREADS, shared: 0 })
 }
 
+impl Kernel for Pivots {
+    fn run(
+        &self,
+        stream: &CudaStream,
+        [view, ..]: Slots<View>,
+        memory: &mut dyn Memory,
+    ) -> Result<()> {
+        let (job, pivots) = (self.job(view), memory.input(0));
+        with_index!(self.result, |Out| {
+            job.output_len::<Out>()?;
+            let ([out, ..], _) = memory.outputs(Element::F32, 0)?;
+            with_index!(view.map_or(Dtype::U32, |view| view.dtype), |In| {
+                run_pivots::<In, Out>(&job, stream, pivots.as_ref(), out.as_ref(), None)
+            })
+        })
+    }
+}
+
 /// Queues the job, and waits for its check unless the pivots are trusted.
 ///
 /// `pivots` may be absent if there are none, and `out` for a [`PivotTask::Rebase`] that only checks.
@@ -56,7 +77,7 @@ fn plan<In: Index, Out: Index>(job: &PivotJob) -> (Variant, Grid) {
 ///
 /// # Errors
 /// If a pivot is out of range, a buffer is short or on another device, or the launch fails.
-pub fn run_pivots<In: Index, Out: Index>(
+pub(crate) fn run_pivots<In: Index, Out: Index>(
     job: &PivotJob,
     stream: &CudaStream,
     pivots: Option<&Buffer>,

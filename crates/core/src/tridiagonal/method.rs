@@ -3,7 +3,7 @@
 /// How a tridiagonal system is solved. All but `Thomas` are backward stable on every regular system.
 ///
 /// ```
-/// # use batchlin_core::tridiagonal::Method;
+/// # use batchlin::Method;
 /// assert_eq!(Method::default(), Method::Auto);
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

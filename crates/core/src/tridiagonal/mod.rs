@@ -1,10 +1,9 @@
-//! Tridiagonal systems: how four shapes fit together, where the entries lie, and the derivatives.
+//! Tridiagonal systems: how four shapes fit together, and where the entries lie.
 
 mod method;
 mod problem;
 mod rounds;
 mod routine;
-pub mod rules;
 mod shapes;
 
 pub use method::Method;

@@ -119,7 +119,7 @@ impl Problem {
 /// unless the systems are periodic.
 ///
 /// ```
-/// # use batchlin_core::tridiagonal::api::{Interleaved, Method};
+/// # use batchlin::{Interleaved, Method};
 /// // 100 systems of 64 rows, in buffers whose rows hold 128 numbers.
 /// let systems = Interleaved::new(64, 100).batch_stride(128).method(Method::Qr);
 /// ```

@@ -33,7 +33,6 @@ use batchlin_core::{Element, Error, Inputs, Job, Outputs, Result, spans};
 
 use self::check::check;
 use self::lanes::Lanes;
-pub use self::owned::{Floats, run_owned};
 use self::plan::{Kernel, Plan, plan};
 use self::rows::Rows;
 use self::worker::Call;

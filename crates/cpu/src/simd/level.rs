@@ -44,7 +44,6 @@ fn level() -> (Level, &'static str) {
 /// It is the best that the CPU has, or at most the one that `BATCHLIN_SIMD` names.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_cpu as cpu; }
 /// assert!(["avx512", "avx2", "neon", "scalar"].contains(&batchlin::cpu::simd_level()));
 /// ```
 pub fn simd_level() -> &'static str {

@@ -2,33 +2,45 @@
 
 use std::mem::MaybeUninit;
 
+use batchlin_core::ops::tridiagonal::Bands;
 use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
-use batchlin_core::{Element, Real, Result, require_len};
+use batchlin_core::{Element, Real, Result, Slots, View, filled, require_len, slots};
 
 use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
-use crate::memory::Shared;
+use crate::memory::{Shared, allocate};
+use crate::pages;
 use crate::raw::Raw;
 use crate::simd::{self, Float};
-use crate::{Stored, allocate, pages};
+use crate::storage::{Input, Stored};
+use crate::tensors::{Kernel, Owned, Slice};
 
 const GTSV: &str = "gtsv_interleaved";
 
-/// The buffers that a [`Routine`] has filled, and info if it reports that.
-pub type Results<E> = ([Option<Vec<E>>; 4], Option<Vec<u32>>);
+impl Kernel for Bands {
+    fn run(&self, views: Slots<View>, args: Slots<Slice>) -> Result<Slots<Owned>> {
+        let (problem, order) = self.problem(views);
+        let inputs = order.map(|slot| filled(args[slot]));
+        match inputs[0].floats() {
+            Input::F16(_) => run::<half::f16>(self, &problem, inputs.map(Into::into)),
+            Input::BF16(_) => run::<half::bf16>(self, &problem, inputs.map(Into::into)),
+            Input::F32(_) => run::<f32>(self, &problem, inputs.map(Into::into)),
+            Input::F64(_) => run::<f64>(self, &problem, inputs.map(Into::into)),
+        }
+    }
+}
 
 /// Runs a routine into new buffers. The problem's output has no gaps.
-///
-/// # Errors
-/// If an input is too short, or memory runs out.
-pub fn run<E: Stored>(
-    op: &'static str,
-    routine: Routine,
+fn run<E: Stored>(
+    &Bands { name: op, routine, .. }: &Bands,
     problem: &Problem,
     inputs: [&[E]; 5],
-) -> Result<Results<E>> {
+) -> Result<Slots<Owned>>
+where
+    Owned: From<Vec<E>>,
+{
     routine.require_lens(op, problem, inputs.map(<[E]>::len))?;
     assert_eq!(problem.output.span, problem.count * problem.rows * problem.parts());
     let lens = routine.output_lens(problem);
@@ -60,7 +72,8 @@ pub fn run<E: Stored>(
         // SAFETY: a routine fills its outputs.
         unsafe { output.set_len(len) };
     }
-    Ok((outputs, info))
+    let outputs = outputs.map(|output| output.map(Owned::from));
+    Ok(slots(outputs.into_iter().chain([info.map(Owned::U32)])))
 }
 
 /// # Safety
@@ -114,7 +127,6 @@ fn execute(op: &'static str, job: &Job, element: Element) -> Result<()> {
 /// The elements of workspace that [`gtsv_interleaved`] needs, with the threads of the current pool.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
 /// let systems = batchlin::Interleaved::new(64, 1000);
 /// let workspace = vec![0f32; batchlin::cpu::gtsv_interleaved_workspace_len::<f32>(&systems)?];
 /// # Ok::<(), batchlin_core::Error>(())
@@ -142,7 +154,6 @@ fn workspace_len(problem: &Problem, element: Element) -> usize {
 /// solution of a singular system is NaN.
 ///
 /// ```
-/// # mod batchlin { pub use batchlin_core::tridiagonal::api::*; pub use batchlin_cpu::tridiagonal::api as cpu; }
 /// use batchlin::Interleaved;
 /// use batchlin::cpu::{gtsv_interleaved, gtsv_interleaved_workspace_len};
 ///

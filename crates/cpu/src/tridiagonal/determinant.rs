@@ -13,7 +13,8 @@ use batchlin_core::tridiagonal::Routine;
 use batchlin_core::{Result, spans};
 
 use super::operand::{Job, Operand};
-use crate::{allocate, parallel};
+use crate::memory::allocate;
+use crate::parallel;
 
 /// About the cycles that a row takes.
 const ROW_COST: usize = 30;

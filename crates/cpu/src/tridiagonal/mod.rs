@@ -23,8 +23,6 @@ mod triangle;
 mod weights;
 mod window;
 
-pub use buffers::{Results, run};
-
 /// What the facade re-exports.
 pub mod api {
     pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace_len};

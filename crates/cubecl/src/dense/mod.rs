@@ -12,13 +12,18 @@ mod regime;
 mod substitute;
 mod tile;
 
-use batchlin_core::{Error, Inputs, Job, Matrices, Outputs, Pivoting, Result, Source, Task, spans};
+use batchlin_core::ops::lu::LuCall;
+use batchlin_core::{
+    Dims, Error, Inputs, Job, Matrices, Outputs, Pivoting, Result, Slots, Source, Task, View,
+    filled, slots, spans,
+};
 use cubecl::prelude::Client;
 use cubecl::server::Handle;
 
 use self::regime::Team;
 use self::substitute::Sides;
 use crate::launch::Launcher;
+use crate::tensors::{Kernel, Made, whole};
 
 /// Packed factors, or triangles, on the device.
 struct Factors<'a> {
@@ -37,14 +42,67 @@ impl Factors<'_> {
     }
 }
 
-/// Runs a job whose operands are all in the type of its arithmetic, as its results will be.
-///
-/// Of the gradient tasks it has only that of the plain determinant, for an incoming gradient of
-/// one: the cofactors.
-///
-/// # Errors
-/// If the task is another gradient, a buffer is short, or the sizes are too large for the device.
-pub fn run(
+impl Kernel for LuCall {
+    fn is_served(&self) -> bool {
+        !self.is_gradient()
+    }
+
+    fn run(
+        &self,
+        client: &Client,
+        views: Slots<View>,
+        [a, pivots, b, ..]: Slots<&Handle>,
+    ) -> Result<Slots<Made>> {
+        let (inputs, [given, _, sides, ..]) = (Inputs { a: filled(a), pivots, b, x: None }, views);
+        let (given, at) = (filled(given), self.batch.len());
+        let own = |(&len, &stride): (&usize, _)| if stride == 0 { len.min(1) } else { len };
+        let once: Dims = given.dims.iter().zip(given.strides).take(at).map(own).collect();
+        if !matches!(self.source, Source::Matrix(_))
+            || once[..] == given.dims[..at]
+            || given.dims.contains(&0)
+        {
+            return run(client, &self.job(views), inputs)
+                .map(|outputs| whole(Slots::from(outputs)));
+        }
+
+        // Matrices that a view repeats are factored once.
+        let (rows, cols) = (given.dims[at], given.dims[at + 1]);
+        let dims = [&once[..], &[rows, cols]].concat();
+        let factor = LuCall::new(self.name, self.source, Task::Factor, &once, given.dtype);
+        let made = run(
+            client,
+            &factor.job(slots([Some(View { dims: &dims, ..given })])),
+            Inputs { b: None, ..inputs },
+        )?;
+        let mut outputs = slots([]);
+        if self.task != Task::Factor {
+            let mut rest = self.clone();
+            (rest.source, rest.keep_factors) = (Source::Factors, false);
+            let pivot_dims = [&once[..], &[rows]].concat();
+            let [strides, pivot_strides] = [&dims, &pivot_dims].map(|dims| {
+                (1..=dims.len()).map(|dim| dims[dim..].iter().product()).collect::<Dims>()
+            });
+            let packed = View { dims: &dims, strides: &strides, ..given };
+            let job = rest.job(slots([
+                Some(packed),
+                Some(View { dims: &pivot_dims, strides: &pivot_strides, ..given }),
+                sides,
+            ]));
+            let inputs =
+                Inputs { a: filled(made.packed.as_ref()), pivots: made.pivots.as_ref(), ..inputs };
+            outputs = whole(Slots::from(run(client, &job, inputs)?));
+        }
+        for (output, handle) in outputs.iter_mut().zip([made.packed, made.pivots, made.info]) {
+            *output = handle
+                .filter(|_| self.keep_factors)
+                .map(|handle| Made { handle, once: once.clone() });
+        }
+        Ok(outputs)
+    }
+}
+
+/// Of the gradient tasks it has only that of the plain determinant, for an incoming gradient of one.
+fn run(
     client: &Client,
     job: &Job,
     inputs: Inputs<&Handle, &Handle>,
@@ -114,7 +172,14 @@ pub fn run(
             outputs.result = Some(cofactors::run(launcher, &factors))
         }
         (Task::Rcond, _) => outputs.result = Some(condition::run(launcher, &factors)),
-        (task, _) => {
+        (
+            task @ (Task::Solve { .. }
+            | Task::DetGrad { .. }
+            | Task::SolveGrad { .. }
+            | Task::InverseGrad
+            | Task::FactorGrad),
+            _,
+        ) => {
             return Err(Error::argument(job.op, "task", "one with a kernel", format!("{task:?}")));
         }
     }

@@ -10,16 +10,29 @@ mod tuning;
 
 use std::collections::HashSet;
 
-use batchlin_core::{Error, Inputs, Job, Outputs, Result, spans};
+use batchlin_core::ops::lu::LuCall;
+use batchlin_core::{Error, Inputs, Job, Outputs, Result, Slots, View, filled, spans};
 use cudarc::driver::CudaStream;
 
 use self::arguments::Arguments;
 use self::launch::{Launch, Queue};
 use self::regime::Regime;
 use crate::runtime::{Buffer, BufferMut, Limits, launch, load_together};
+use crate::tensors::{Kernel, Memory};
+
+impl Kernel for LuCall {
+    fn run(&self, stream: &CudaStream, views: Slots<View>, memory: &mut dyn Memory) -> Result<()> {
+        let job = self.job(views);
+        job.output_lens()?;
+        let Some(prepared) = Prepared::new(&job, stream)? else { return Ok(()) };
+        let [a, pivots, b, x] = std::array::from_fn(|slot| memory.input(slot));
+        let (outputs, workspace) = memory.outputs(job.compute(), prepared.workspace_len())?;
+        prepared.run(stream, &Inputs { a: filled(a), pivots, b, x }, &outputs.into(), &workspace)
+    }
+}
 
 /// A job with its kernels chosen for one device.
-pub struct Prepared<'a> {
+struct Prepared<'a> {
     job: &'a Job,
     regime: Regime,
     limits: Limits,
@@ -28,17 +41,17 @@ pub struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     /// Chooses the kernels, if there are some for the whole job. There always are for factoring
     /// alone, and for any task on factors or a triangle whose result has the type of the
-    /// arithmetic, unless it [sums many](Job::sums_many); the caller composes the rest from those.
+    /// arithmetic, unless it [sums many](Job::sums_many); the rest is decomposed.
     ///
     /// # Errors
     /// If the driver reports one.
-    pub fn new(job: &'a Job, stream: &CudaStream) -> Result<Option<Self>> {
+    fn new(job: &'a Job, stream: &CudaStream) -> Result<Option<Self>> {
         let limits = Limits::of(stream.context())?;
         Ok(Regime::choose(job, &limits).map(|regime| Self { job, regime, limits }))
     }
 
     /// The workspace that it needs, in elements of the type of the arithmetic.
-    pub fn workspace_len(&self) -> usize {
+    fn workspace_len(&self) -> usize {
         self.regime.workspace_len(self.job, &self.limits)
     }
 
@@ -46,7 +59,7 @@ impl<'a> Prepared<'a> {
     ///
     /// # Errors
     /// If a buffer is missing, short or on another device, or a kernel fails to compile or launch.
-    pub fn run(
+    fn run(
         &self,
         stream: &CudaStream,
         inputs: &Inputs<Buffer, Buffer>,

@@ -3,7 +3,7 @@
 use batchlin_core::tridiagonal::{self, Lines};
 use batchlin_core::{Element, Result};
 
-use super::Buffers;
+use super::buffers::Buffers;
 use crate::BufferMut;
 use crate::runtime::BatchMap;
 

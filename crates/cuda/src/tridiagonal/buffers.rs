@@ -1,17 +1,39 @@
 //! The entry points: they check device buffers before any kernel sees them.
 
+use batchlin_core::ops::tridiagonal::Bands;
 use batchlin_core::tridiagonal::api::Interleaved;
 use batchlin_core::tridiagonal::{Problem, Routine};
 use batchlin_core::{Element, Error, Real, Result, require_len, spans};
+use batchlin_core::{Slots, View, filled};
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
 use super::arguments;
 use super::call::Call;
 use super::launches::Launches;
 use crate::runtime::{Limits, clear};
+use crate::tensors::{Kernel, Memory};
 use crate::{Buffer, BufferMut};
 
 const GTSV: &str = "gtsv_interleaved";
+
+impl Kernel for Bands {
+    fn run(&self, stream: &CudaStream, views: Slots<View>, memory: &mut dyn Memory) -> Result<()> {
+        let (problem, order) = self.problem(views);
+        let element = filled(filled(views[0]).dtype.element());
+        let [lower, diag, upper, input, extra] = order.map(|slot| memory.input(slot));
+        let needed = workspace_len(stream, self.routine, &problem, element)?;
+        let ([outputs @ .., info], workspace) = memory.outputs(element.compute(), needed)?;
+        let buffers = Buffers {
+            bands: [lower, diag, upper].map(filled),
+            input,
+            extra,
+            outputs,
+            info,
+            workspace,
+        };
+        run(self.name, stream, self.routine, &problem, element, &buffers)
+    }
+}
 
 /// The buffers that [`Routine`] describes.
 pub struct Buffers<'a> {

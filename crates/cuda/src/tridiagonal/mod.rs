@@ -7,8 +7,6 @@ mod launches;
 mod plan;
 mod solve;
 
-pub use buffers::{Buffers, run, workspace_len};
-
 /// What the facade re-exports.
 pub mod api {
     pub use super::buffers::{gtsv_interleaved, gtsv_interleaved_workspace_len};

@@ -1,0 +1,476 @@
+//! A source of factors and a task on them as an operation: its outputs, and its derivatives.
+
+use super::job::{Job, Operand, Source, Task};
+use super::rules;
+use crate::ops::pivots::{PivotTask, Pivots};
+use crate::ops::product::summed_outer;
+use crate::ops::triangles::{diagonal, keep};
+use crate::solver::{Solver, matrix_gradient, solve_gradients};
+use crate::{
+    Args, Batch, Dims, Dtype, Matrices, Named, Op, Outcome, Pivoting, Saved, Sharing, Slots, Spec,
+    Tensor, Triangle, View, broadcast, call, filled, fused, slots,
+};
+
+/// The arguments: what the source says, its pivots, the right sides or the incoming gradient, the
+/// forward result for a gradient, and the matrix that stored factors came from.
+const A: usize = 0;
+const PIVOTS: usize = 1;
+const B: usize = 2;
+const X: usize = 3;
+const MATRIX: usize = 4;
+
+/// A [`Job`] on tensors, whose fields these are. Its outputs are a job's, in their order.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct LuCall {
+    pub name: &'static str,
+    pub source: Source,
+    pub task: Task,
+    pub batch: Dims,
+    pub keep_factors: bool,
+    pub breakdown: bool,
+    pub result: Dtype,
+    pub second: Option<Dtype>,
+    /// Whether the right sides and the solutions lack their last dim of 1.
+    pub vectors: bool,
+    /// Whether a determinant's incoming gradient is one, so that its result is the cofactors.
+    pub cofactors: bool,
+    /// Whether an operand is empty, so that no gradient needs the factors.
+    empty: bool,
+    /// Whether the gradient goes to the matrix that the factors came from.
+    of_matrix: bool,
+}
+
+impl LuCall {
+    /// A call on matrices with these batch dims, whose result has this dtype.
+    pub fn new(
+        name: &'static str,
+        source: Source,
+        task: Task,
+        batch: &[usize],
+        result: Dtype,
+    ) -> Self {
+        Self {
+            name,
+            source,
+            task,
+            batch: Dims::from_slice(batch),
+            keep_factors: task == Task::Factor,
+            breakdown: source == Source::Matrix(Pivoting::None),
+            result,
+            second: (task == Task::Det { log: true }).then_some(result),
+            vectors: false,
+            cofactors: false,
+            empty: false,
+            of_matrix: false,
+        }
+    }
+
+    /// The job on arguments that lie there.
+    pub fn job(&self, [a, pivots, b, x, _]: Slots<View>) -> Job {
+        let (a, batch) = (filled(a), &self.batch[..]);
+        let at = a.dims.len() - 2;
+        let lines = |view: View, at: usize, (rows, cols), (row_stride, col_stride)| {
+            let batch = Batch::broadcast(&view.dims[..at], &view.strides[..at], batch);
+            Matrices { batch, rows, cols, row_stride, col_stride }
+        };
+        let operand = |view: View, layout| Operand { layout, element: view.dtype.float() };
+        let sides = |view: View| match view.dims.len().checked_sub(1) {
+            _ if matches!(self.task, Task::DetGrad { .. }) => {
+                operand(view, lines(view, at, (1, 1), (1, 1)))
+            }
+            Some(last) if self.vectors => {
+                operand(view, lines(view, last, (view.dims[last], 1), (view.strides[last], 1)))
+            }
+            _ => operand(view, Matrices::of(view.dims, view.strides, batch)),
+        };
+        let pivot_strides = pivots.map_or(&[][..], |pivots| &pivots.strides[..at]);
+        let pivots = pivots.map(|view| lines(view, at, (1, view.dims[at]), (0, view.strides[at])));
+        Job {
+            pivots: pivots.unwrap_or_default(),
+            b: b.map(sides),
+            x: x.map(sides),
+            sharing: Sharing::of(&a.dims[..at], &a.strides[..at], pivot_strides, batch),
+            keep_factors: self.keep_factors,
+            breakdown: self.breakdown,
+            result: self.result.float(),
+            second: self.second.unwrap_or(self.result).float(),
+            ..Job::new(
+                self.name,
+                self.source,
+                self.task,
+                operand(a, Matrices::of(a.dims, a.strides, batch)),
+            )
+        }
+    }
+
+    /// Whether it is a fused backward pass.
+    pub fn is_gradient(&self) -> bool {
+        match self.task {
+            Task::Factor
+            | Task::Info
+            | Task::Solve { .. }
+            | Task::Inverse
+            | Task::Det { .. }
+            | Task::Rcond => false,
+            Task::DetGrad { .. } => !self.cofactors,
+            Task::SolveGrad { .. } | Task::InverseGrad | Task::FactorGrad => true,
+        }
+    }
+
+    fn is_factoring(&self) -> bool {
+        matches!(self.source, Source::Matrix(_))
+    }
+
+    /// Right sides as matrices.
+    fn columns<T: Tensor>(&self, sides: &T) -> Outcome<T> {
+        sides.reshaped(&[sides.dims(), &[1][..usize::from(self.vectors)]].concat())
+    }
+
+    /// One number an item as matrices.
+    fn scalars<T: Tensor>(&self, numbers: &T) -> Outcome<T> {
+        numbers.widened()?.reshaped(&[&self.batch[..], &[1, 1]].concat())
+    }
+
+    /// The gradients of the right sides and, if there is a second result, of the matrices.
+    fn solve_gradients<T: Tensor>(
+        &self,
+        args: Args<T>,
+        transposed: bool,
+    ) -> Outcome<T, [Option<T>; 2]> {
+        let (system, of_matrices) = (System::of(self, args), self.second.is_some());
+        let (grad, x) =
+            (&self.columns(filled(args[B]))?, &self.columns(filled(args[X]))?.widened()?);
+        let solver = Entries { system: &system, wanted: of_matrices };
+        // A kernel that cannot give the matrices' gradient may still give the right sides'.
+        let only_sides = Self { second: None, result: x.dtype(), ..self.clone() };
+        if let Some([.., Some(of_sides), _]) = fused(&only_sides, args)? {
+            let x = x.fill(&rules::silent(grad)?, 0.0)?;
+            let of_matrices = matrix_gradient(&solver, transposed, &x, &self.columns(&of_sides)?)?;
+            return Ok([Some(of_sides), of_matrices]);
+        }
+        let (of_sides, of_matrices) = solve_gradients(&solver, transposed, x, &grad.widened()?)?;
+        Ok([Some(of_sides), of_matrices])
+    }
+}
+
+impl Named for LuCall {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl Op for LuCall {
+    fn signature<T: Tensor>(&self, args: &Slots<Spec>) -> Slots<Spec> {
+        let (a, batch) = (filled(args[A].as_ref()), &self.batch[..]);
+        let matrix = &a.dims[a.dims.len() - 2..];
+        let ones = |count: usize| &[1, 1][..if T::KEEPS_DIMS { count } else { 0 }];
+        let own = match self.task {
+            Task::Factor | Task::Info => None,
+            Task::Det { .. } | Task::Rcond => Some(ones(2)),
+            Task::Solve { .. } | Task::SolveGrad { .. } => {
+                let dims = &filled(args[B].as_ref()).dims;
+                Some(&dims[dims.len() + usize::from(self.vectors) - 2..])
+            }
+            Task::Inverse | Task::DetGrad { .. } | Task::InverseGrad | Task::FactorGrad => {
+                Some(matrix)
+            }
+        };
+        let (keeps, steps) = (self.keep_factors, [matrix[0].min(matrix[1])]);
+        let packed = || {
+            Spec::new(&[batch, matrix], a.dtype.compute()).with_gradient(self.task == Task::Factor)
+        };
+        let second = |dtype| match self.task {
+            Task::Det { .. } => Spec::new(&[batch, ones(2)], dtype),
+            _ => Spec::new(&[&a.dims], dtype),
+        };
+        [
+            keeps.then(packed),
+            keeps.then(|| Spec::new(&[batch, &steps, ones(1)], T::INDEX)),
+            (keeps || self.task == Task::Info).then(|| Spec::new(&[batch, ones(2)], T::INDEX)),
+            own.map(|own| Spec::new(&[batch, own], self.result).with_gradient(true)),
+            self.second.map(second),
+        ]
+    }
+
+    fn decompose<T: Tensor>(&self, args: Args<T>) -> Outcome<T, Option<Slots<T>>> {
+        let (system, grad) = (System::of(self, args), || filled(args[B]).widened());
+        let result = match self.task {
+            Task::Factor | Task::Info => return Ok(None),
+            _ if self.is_factoring() => {
+                return system.factored(self.name)?.0.call(self.clone(), args[B], None).map(Some);
+            }
+            Task::SolveGrad { transposed } => {
+                let [of_sides, of_matrices] = self.solve_gradients(args, transposed)?;
+                return Ok(Some([None, None, None, of_sides, of_matrices]));
+            }
+            Task::FactorGrad => system.factor_gradient(&grad()?)?,
+            Task::InverseGrad => rules::inverse(&filled(args[X]).widened()?, &grad()?)?,
+            Task::DetGrad { log } if !self.cofactors => {
+                let slope =
+                    if log { system.inverse()?.transposed()? } else { system.cofactors()? };
+                rules::det(&slope, &self.scalars(filled(args[B]))?)?
+            }
+            // Kernels for large matrices work in their result, so that cannot be of a half type.
+            Task::Solve { .. }
+            | Task::Inverse
+            | Task::Det { .. }
+            | Task::Rcond
+            | Task::DetGrad { .. } => {
+                return fused(&Self { result: self.result.compute(), ..self.clone() }, args);
+            }
+        };
+        Ok(Some([None, None, None, Some(result), None]))
+    }
+
+    fn with_pullback(&self) -> Option<Self> {
+        let keep_factors = self.keep_factors || self.is_factoring() && !self.empty;
+        (!self.is_gradient()).then(|| Self { keep_factors, ..self.clone() })
+    }
+
+    fn pullback<T: Tensor>(&self, saved: &Saved<T>, grads: &Slots<T>) -> Outcome<T, Slots<T>> {
+        let (args, [packed, pivots, _, result, _]) =
+            (saved.args.each_ref().map(Option::as_ref), &saved.outputs);
+        let system = match packed {
+            Some(packed) => {
+                let matrix = args[A].filter(|_| self.task != Task::Factor);
+                System::factors(packed, filled(pivots.as_ref()), matrix, self.breakdown)
+            }
+            None => System::of(self, args),
+        };
+        let (target, grad) =
+            (if self.of_matrix { MATRIX } else { A }, filled(grads.iter().flatten().next()));
+        let (dtype, result) = (filled(saved.specs[target].as_ref()).dtype, result.as_ref());
+        let trains_factors = self.source == Source::Factors && !self.of_matrix;
+        let backward = |system: &System<T>, task| {
+            let [.., gradient, _] =
+                system.call(system.op(self.name, task, dtype), Some(grad), result)?;
+            Outcome::<T>::Ok(filled(gradient))
+        };
+
+        let mut gradients = slots([]);
+        let of_matrices = match self.task {
+            Task::Factor if system.is_square() => Some(backward(&system, Task::FactorGrad)?),
+            Task::Factor => Some(system.factor_gradient(grad)?),
+            // Only the diagonal of the factors enters their determinant.
+            Task::Det { log } if trains_factors => {
+                let of_factors = match log {
+                    true => rules::log_diagonal(&system.a, &self.scalars(grad)?)?,
+                    false => {
+                        let plain = System { a: diagonal(&system.a)?, ..system.clone() };
+                        diagonal(
+                            &backward(&plain, Task::DetGrad { log })?
+                                .take_rows(&system.order()?)?,
+                        )?
+                    }
+                };
+                return Ok(slots([Some(of_factors)]));
+            }
+            Task::Det { log } => Some(backward(&system, Task::DetGrad { log })?),
+            Task::Inverse => Some(backward(&system, Task::InverseGrad)?),
+            Task::DetGrad { .. } => {
+                Some(rules::cofactor(&system.inverse()?, filled(result), grad)?)
+            }
+            Task::Solve { transposed } => {
+                // A sum over the batch is taken before rounding to a half type.
+                let is_summed = filled(saved.specs[B].as_ref()).count()
+                    != grad.dims().iter().product::<usize>();
+                let sides = if is_summed { self.result.compute() } else { self.result };
+                let op = system.op(self.name, Task::SolveGrad { transposed }, sides);
+                let (batch, second) = (self.batch.clone(), saved.wanted[target].then_some(dtype));
+                let op = LuCall { batch, second, vectors: self.vectors, ..op };
+                let [.., of_sides, of_matrices] = system.call(op, Some(grad), result)?;
+                gradients[B] = of_sides;
+                of_matrices
+            }
+            Task::Info
+            | Task::Rcond
+            | Task::SolveGrad { .. }
+            | Task::InverseGrad
+            | Task::FactorGrad => {
+                unreachable!("{self:?} has no pullback")
+            }
+        };
+        gradients[target] = match of_matrices {
+            Some(grad) if trains_factors => {
+                Some(rules::factors(&system.a, &system.order()?, &grad)?)
+            }
+            other => other,
+        };
+        Ok(gradients)
+    }
+
+    fn reads(&self, slot: usize) -> bool {
+        slot <= B || slot == X && self.second.is_some()
+    }
+
+    fn differentiates(&self, slot: usize) -> bool {
+        !matches!(self.task, Task::Info | Task::Rcond) && (slot != A || !self.of_matrix)
+    }
+
+    fn saves(&self, slot: usize) -> bool {
+        slot == PIVOTS || slot == A && !self.is_factoring()
+    }
+}
+
+/// Matrices as the kernels read them.
+#[derive(Clone, Debug)]
+pub struct System<T> {
+    pub(super) source: Source,
+    /// What `source` says.
+    pub(super) a: T,
+    pub(super) pivots: Option<T>,
+    /// Whether the factors were made without pivoting.
+    pub(super) breakdown: bool,
+    /// The matrix that the factors came from, if it wants a gradient. Otherwise that goes to `a`.
+    pub(super) matrix: Option<T>,
+}
+
+impl<T: Tensor> System<T> {
+    /// Matrices to factor, or triangles.
+    pub fn new(source: Source, a: T) -> Self {
+        Self {
+            source,
+            a,
+            pivots: None,
+            breakdown: source == Source::Matrix(Pivoting::None),
+            matrix: None,
+        }
+    }
+
+    /// Factors. A matrix that wants no gradient is let go.
+    pub(super) fn factors(packed: &T, pivots: &T, matrix: Option<&T>, breakdown: bool) -> Self {
+        let (pivots, matrix) =
+            (Some(pivots.clone()), matrix.filter(|matrix| matrix.is_tracked()).cloned());
+        Self { source: Source::Factors, a: packed.clone(), pivots, breakdown, matrix }
+    }
+
+    fn of(op: &LuCall, args: Args<T>) -> Self {
+        let (a, pivots, matrix) =
+            (filled(args[A]).clone(), args[PIVOTS].cloned(), args[MATRIX].cloned());
+        Self { source: op.source, a, pivots, breakdown: op.breakdown, matrix }
+    }
+
+    pub(super) fn batch(&self) -> &[usize] {
+        &self.a.dims()[..self.a.rank() - 2]
+    }
+
+    fn is_square(&self) -> bool {
+        self.a.dims()[self.a.rank() - 2] == self.a.dims()[self.a.rank() - 1]
+    }
+
+    /// A task on each matrix.
+    pub(super) fn op(&self, name: &'static str, task: Task, result: Dtype) -> LuCall {
+        LuCall::new(name, self.source, task, self.batch(), result)
+    }
+
+    /// Runs `op` on this source.
+    pub(super) fn call(&self, op: LuCall, b: Option<&T>, x: Option<&T>) -> Outcome<T, Slots<T>> {
+        let empty = self.a.is_empty() || b.is_some_and(T::is_empty);
+        let (source, breakdown, of_matrix) = (self.source, self.breakdown, self.matrix.is_some());
+        let op = LuCall { source, breakdown, empty, of_matrix, ..op };
+        if op.is_factoring()
+            && !empty
+            && self.batch().iter().product::<usize>() != op.batch.iter().product()
+        {
+            return self.factored(op.name)?.0.call(op, b, x);
+        }
+        let own =
+            if matches!(op.task, Task::DetGrad { .. }) { 0 } else { 2 - usize::from(op.vectors) };
+        let [a, pivots, b, x] = [(Some(&self.a), 2), (self.pivots.as_ref(), 1), (b, own), (x, own)]
+            .map(|(arg, own)| arg.map(|arg| arg.walkable(&op.batch, own)).transpose());
+        let (a, pivots, b, x) = (a?, pivots?, b?, x?);
+        call(
+            &op,
+            [a.as_deref(), pivots.as_deref(), b.as_deref(), x.as_deref(), self.matrix.as_ref()],
+        )
+    }
+
+    /// The factors of matrices, and their info.
+    pub(super) fn factored(&self, name: &'static str) -> Outcome<T, (Self, T)> {
+        let [packed, pivots, info, ..] =
+            self.call(self.op(name, Task::Factor, self.a.dtype()), None, None)?;
+        let factors =
+            Self::factors(&filled(packed), &filled(pivots), Some(&self.a), self.breakdown);
+        Ok((factors, filled(info)))
+    }
+
+    /// A task on the factors' pivots.
+    pub(super) fn on_pivots(
+        &self,
+        name: &'static str,
+        task: PivotTask,
+        result: Dtype,
+    ) -> Outcome<T> {
+        let (pivots, at) = (filled(self.pivots.as_ref()), self.a.rank() - 2);
+        let op = Pivots::new::<T>(name, task, self.batch(), pivots.dims()[at], self.a.dims()[at]);
+        Ok(Pivots { result, ..op }.apply(pivots)?.0)
+    }
+
+    /// The permutation of the rows, as columns.
+    pub(super) fn order(&self) -> Outcome<T> {
+        let dims = [&self.a.dims()[..self.a.rank() - 1], &[1]].concat();
+        self.on_pivots("permutation", PivotTask::Permutation, T::INDEX)?.reshaped(&dims)
+    }
+
+    fn result(&self, op: LuCall, b: Option<&T>) -> Outcome<T> {
+        let [.., result, _] = self.call(op, b, None)?;
+        Ok(filled(result))
+    }
+
+    fn solved(&self, name: &'static str, b: &T, transposed: bool) -> Outcome<T> {
+        let batch = broadcast(self.batch(), &b.dims()[..b.rank() - 2])
+            .expect("the batch dims were checked");
+        self.result(
+            LuCall { batch, ..self.op(name, Task::Solve { transposed }, b.dtype()) },
+            Some(b),
+        )
+    }
+
+    fn inverse(&self) -> Outcome<T> {
+        self.result(self.op("inv", Task::Inverse, self.a.dtype()), None)
+    }
+
+    fn cofactors(&self) -> Outcome<T> {
+        let dims =
+            Dims::from_elem(1, if T::KEEPS_DIMS { self.a.rank() } else { self.a.rank() - 2 });
+        let op = self.op("det", Task::DetGrad { log: false }, self.a.dtype());
+        self.result(
+            LuCall { cofactors: true, ..op },
+            Some(&self.a.full(1.0, &dims, self.a.dtype())?),
+        )
+    }
+
+    fn factor_gradient(&self, grad: &T) -> Outcome<T> {
+        let solve = |a: &T, triangle: Triangle, b: &T| {
+            Self::new(Source::Triangle(triangle), a.clone()).solved("solve_triangular", b, false)
+        };
+        rules::lu(&self.a, &self.order()?, grad, solve)
+    }
+}
+
+/// Factors or triangles as a solver, and whether their matrices want a gradient.
+struct Entries<'a, T> {
+    system: &'a System<T>,
+    wanted: bool,
+}
+
+impl<T: Tensor> Solver<T> for Entries<'_, T> {
+    type Stored = Option<T>;
+
+    fn solve(&self, b: &T, adjoint: bool) -> Outcome<T> {
+        self.system.solved("solve", b, adjoint)
+    }
+
+    fn project(&self, p: &T, q: &T) -> Outcome<T, Option<T>> {
+        let full = self.wanted.then(|| summed_outer(p, q, self.system.a.dims())).transpose()?;
+        match (self.system.source, full) {
+            (Source::Triangle(triangle), Some(full)) => keep(&full, triangle).map(Some),
+            (_, full) => Ok(full),
+        }
+    }
+
+    fn silent(&self, grad: &T) -> Outcome<T> {
+        rules::silent(grad)
+    }
+}

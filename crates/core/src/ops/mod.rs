@@ -1,0 +1,7 @@
+//! The operations: each with its signature, its derivative and its handle for any framework.
+
+pub mod lu;
+pub mod pivots;
+pub mod product;
+pub mod triangles;
+pub mod tridiagonal;

@@ -1,0 +1,52 @@
+//! The one derivative rule of every linear solve.
+//!
+//! Write `<p, q>` for the real part of `pᴴ q`, so that a real loss changes by `<g, dx>` when `g` is
+//! the gradient of `x`. For `x = A⁻¹ b`, `dx = A⁻¹ (db - dA x)`. So the gradient of `b` is `h = A⁻ᴴ g`,
+//! and that of `A` is `-h xᴴ`, of which only the stored entries are formed. A solve by `Aᴴ` exchanges
+//! the two factors, since `<p, dAᴴ q> = <q, dA p>`.
+
+use crate::{Algebra, Outcome};
+
+/// A batch of matrices in some storage. Its results are differentiable in them.
+pub trait Solver<T: Algebra> {
+    /// The gradient of what is stored.
+    type Stored;
+
+    /// `A⁻¹ b`, or `A⁻ᴴ b`.
+    fn solve(&self, b: &T, adjoint: bool) -> Outcome<T>;
+    /// The stored entries of `p qᴴ`.
+    fn project(&self, p: &T, q: &T) -> Outcome<T, Self::Stored>;
+    /// The mask of the systems whose `grad` is all zero.
+    fn silent(&self, grad: &T) -> Outcome<T>;
+}
+
+/// Zero in place of what is not finite in the `silent` items, which must get zero and not `0 × NaN`.
+/// Regular items keep their values even then, since second derivatives depend on them.
+pub fn silenced<T: Algebra>(value: &T, silent: &T) -> Outcome<T> {
+    value.fill(&value.is_non_finite()?.and(silent)?, 0.0)
+}
+
+/// The gradients of the right sides, in the shape of the solutions `x`, and of the matrices.
+pub fn solve_gradients<T: Algebra, S: Solver<T>>(
+    solver: &S,
+    adjoint: bool,
+    x: &T,
+    grad: &T,
+) -> Outcome<T, (T, S::Stored)> {
+    let silent = solver.silent(grad)?;
+    let of_sides = silenced(&solver.solve(grad, !adjoint)?.widened()?, &silent)?;
+    let of_matrices =
+        matrix_gradient(solver, adjoint, &silenced(&x.widened()?, &silent)?, &of_sides)?;
+    Ok((of_sides, of_matrices))
+}
+
+/// The second of those, from the first and from solutions that are finite where that is silent.
+pub fn matrix_gradient<T: Algebra, S: Solver<T>>(
+    solver: &S,
+    adjoint: bool,
+    x: &T,
+    of_sides: &T,
+) -> Outcome<T, S::Stored> {
+    let minus = &of_sides.negated()?;
+    if adjoint { solver.project(x, minus) } else { solver.project(minus, x) }
+}

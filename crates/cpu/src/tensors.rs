@@ -1,0 +1,94 @@
+//! Arguments and outputs of any dtype, as the adapters hand them over.
+
+use batchlin_core::{Result, Slots, View};
+use half::{bf16, f16};
+
+use crate::memory::allocate;
+use crate::storage::Input;
+
+/// An operation that this backend runs.
+pub trait Kernel {
+    /// Allocates and writes each output that the operation has.
+    ///
+    /// # Errors
+    /// If an argument is short, of another type or out of range, or memory is not available.
+    fn run(&self, views: Slots<View>, args: Slots<Slice>) -> Result<Slots<Owned>>;
+}
+
+macro_rules! dtypes {
+    ($($variant:ident $type:ty),+) => {
+        /// An argument's storage, from its first entry on.
+        #[derive(Clone, Copy, Debug)]
+        #[allow(missing_docs)] // the variants are those of `Dtype`
+        pub enum Slice<'a> {
+            $($variant(&'a [$type])),+
+        }
+
+        /// An output, in row-major order.
+        #[derive(Debug)]
+        #[allow(missing_docs)]
+        pub enum Owned {
+            $($variant(Vec<$type>)),+
+        }
+
+        $(impl From<Vec<$type>> for Owned {
+            fn from(vec: Vec<$type>) -> Self {
+                Self::$variant(vec)
+            }
+        }
+
+        impl<'a> From<&'a [$type]> for Slice<'a> {
+            fn from(slice: &'a [$type]) -> Self {
+                Self::$variant(slice)
+            }
+        }
+
+        impl<'a> From<Slice<'a>> for &'a [$type] {
+            /// Another type gives an empty slice, which every routine finds too short.
+            fn from(slice: Slice<'a>) -> Self {
+                if let Slice::$variant(slice) = slice { slice } else { &[] }
+            }
+        })+
+    };
+}
+dtypes!(F16 f16, BF16 bf16, F32 f32, F64 f64, U32 u32, I32 i32, I64 i64);
+
+/// Evaluates `$body` with the vector of an [`Owned`], whatever its type.
+#[macro_export]
+macro_rules! with_vec {
+    ($owned:expr, |$vec:ident| $body:expr) => {
+        match $owned {
+            $crate::Owned::F16($vec) => $body,
+            $crate::Owned::BF16($vec) => $body,
+            $crate::Owned::F32($vec) => $body,
+            $crate::Owned::F64($vec) => $body,
+            $crate::Owned::U32($vec) => $body,
+            $crate::Owned::I32($vec) => $body,
+            $crate::Owned::I64($vec) => $body,
+        }
+    };
+}
+
+impl<'a> Slice<'a> {
+    pub(crate) fn floats(self) -> Input<'a> {
+        match self {
+            Self::F16(slice) => Input::F16(slice),
+            Self::BF16(slice) => Input::BF16(slice),
+            Self::F64(slice) => Input::F64(slice),
+            Self::F32(_) | Self::U32(_) | Self::I32(_) | Self::I64(_) => Input::F32(self.into()),
+        }
+    }
+
+    /// Our own pivots, which are the same in either 32-bit type.
+    pub(crate) fn indices(self) -> &'a [u32] {
+        if let Self::I32(slice) = self { bytemuck::cast_slice(slice) } else { self.into() }
+    }
+}
+
+/// Checks that `bytes` could be allocated now.
+///
+/// # Errors
+/// If not.
+pub fn require_room(op: &'static str, bytes: usize) -> Result<()> {
+    allocate::<u8>(op, bytes).map(|room| drop(std::hint::black_box(room)))
+}
