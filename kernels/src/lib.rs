@@ -12,7 +12,7 @@ macro_rules! source {
     };
 }
 
-pub mod dense;
+pub mod lu;
 pub mod tridiagonal;
 
 /// One source file.

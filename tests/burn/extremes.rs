@@ -8,9 +8,11 @@ use candle_core::DType;
 
 use crate::arrays::{assert_close, floats, gradients, integers, matrix, precisions, stack, values};
 use crate::extreme_determinants::{assert_cofactors, cases, rank_one};
+use crate::kit;
 
 on_every_device!(
     the_gradient_of_det_is_finite_where_the_cofactors_are,
+    singular_matrices_get_the_cofactors_that_candle_gives,
     trained_factors_get_the_products_of_their_other_pivots,
     small_matrices_of_rank_one_are_singular,
     rcond_does_not_overflow,
@@ -24,6 +26,21 @@ fn the_gradient_of_det_is_finite_where_the_cofactors_are(device: &Device) -> Res
         let a = stack(&[a], DType::F32, &device.clone().autodiff()).require_grad();
         let [grad] = gradients(a.clone().det(), [&a]);
         assert_cofactors(name, &values(&grad), &cofactors);
+    }
+    Ok(())
+}
+
+fn singular_matrices_get_the_cofactors_that_candle_gives(device: &Device) -> Result<()> {
+    for n in [4, 23] {
+        let regular = kit::steady(&mut kit::generator(n), n, n);
+        let zeroed =
+            |columns: &[usize]| regular.map(|_, j, x| if columns.contains(&j) { 0.0 } else { x });
+        let singular = [&[0][..], &[2], &[n - 1], &[0, 2], &[1, 2]].map(zeroed);
+        let theirs = kit::variable(&kit::stack(&singular, DType::F32, &candle_core::Device::Cpu)?)?;
+        let expected = kit::gradient(&batchlin::candle::LinalgExt::det(&theirs)?, &theirs)?;
+        let a = stack(&singular, DType::F32, &device.clone().autodiff()).require_grad();
+        let tolerance = 500.0 * kit::unit_roundoff(DType::F32);
+        assert_close(&gradients(a.clone().det(), [&a])[0], &kit::values(&expected)?, tolerance, n);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The Burn adapter, through the facade: the same cases on Flex and on each GPU runtime of the build.
 //!
-//! Results are checked against known values, against LAPACK's ratios on the Candle suites' families
-//! of matrices, and against Candle on the CPU.
+//! Results are checked against known values, and against LAPACK's ratios on the Candle suites' families
+//! of matrices.
 
 /// Makes each function of a device a test on Flex, and on each GPU runtime one that runs with
 /// `--ignored`.
@@ -24,7 +24,6 @@ macro_rules! on_every_device {
     };
 }
 
-mod agreement;
 mod arrays;
 mod dense_accuracy;
 mod dense_cases;

@@ -12,7 +12,6 @@ mod errors;
 mod extreme_determinants;
 mod extremes;
 mod families;
-mod gradients;
 mod halves;
 mod independence;
 mod kit;

@@ -6,7 +6,7 @@ use batchlin_core::{
     Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result, SolveProblem,
 };
 
-use crate::dense::{run, workspace_bytes};
+use crate::lu::{run, workspace_bytes};
 use crate::permutation::run_pivots;
 use crate::storage::{Indices, Input, Output};
 

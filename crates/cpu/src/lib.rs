@@ -4,8 +4,8 @@
 
 pub mod api;
 mod crew;
-mod dense;
 mod kernel;
+mod lu;
 mod memory;
 mod pages;
 mod parallel;
@@ -14,6 +14,7 @@ mod raw;
 mod simd;
 mod storage;
 mod tensors;
+mod tile;
 pub mod tridiagonal;
 
 pub use kernel::kernel;

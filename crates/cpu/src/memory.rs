@@ -1,23 +1,7 @@
-//! Memory for results: not zeroed, and first touched by the threads that fill it.
+//! Memory that several threads write, and fetching it ahead.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-
-use batchlin_core::{Error, Result};
-
-use crate::pages;
-
-/// An empty vector with room for `len` elements. Fill its spare capacity, then set its length.
-///
-/// # Errors
-/// If the memory is not available.
-pub fn allocate<T>(op: &'static str, len: usize) -> Result<Vec<T>> {
-    let bytes = len.saturating_mul(size_of::<T>());
-    let mut vec = Vec::<T>::new();
-    vec.try_reserve_exact(len).map_err(|_| Error::out_of_memory(op, bytes))?;
-    pages::ask_for_huge_ones(vec.as_mut_ptr().cast(), bytes);
-    Ok(vec)
-}
 
 /// A buffer, possibly uninitialized, of which several threads write disjoint parts.
 #[derive(Clone, Copy)]

@@ -1,9 +1,10 @@
-//! Keeping down the cost of fresh pages, which the system clears at their first touch. For a large
+//! Memory for results, at the least cost of fresh pages, which the system clears at their first touch. For a large
 //! result that takes longer than computing it.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use batchlin_core::{Error, Result};
 use bytemuck::Pod;
 
 use crate::memory::Shared;
@@ -82,5 +83,33 @@ fn for_pages(buffer: Shared<u8>, work: &(dyn Fn(Range<usize>) + Sync)) {
     let edge = |page: usize| (page * HUGE_PAGE).saturating_sub(skew).min(buffer.len());
     parallel::for_ranges::<()>(pages, workers, &mut [], 0, &|own, _| {
         work(edge(own.start)..edge(own.end))
+    });
+}
+
+/// An empty vector with room for `len` elements. Fill its spare capacity, then set its length.
+///
+/// # Errors
+/// If the memory is not available.
+pub(crate) fn allocate<T>(op: &'static str, len: usize) -> Result<Vec<T>> {
+    let bytes = len.saturating_mul(size_of::<T>());
+    let mut vec = Vec::<T>::new();
+    vec.try_reserve_exact(len).map_err(|_| Error::out_of_memory(op, bytes))?;
+    ask_for_huge_ones(vec.as_mut_ptr().cast(), bytes);
+    Ok(vec)
+}
+
+/// [`parallel::for_ranges`] with a workspace that holds nothing yet. Each thread zeroes its own part.
+pub(crate) fn for_ranges_zeroed<W: Pod + Send>(
+    units: usize,
+    workers: usize,
+    workspace: &mut [MaybeUninit<W>],
+    scratch_len: usize,
+    work: &(dyn Fn(Range<usize>, &mut [W]) + Sync),
+) {
+    let pieces = parallel::Pieces::new(units, workers, workspace.len(), scratch_len);
+    parallel::on_each(pieces.workers, workspace, scratch_len, &|scratch| {
+        let Some(first) = pieces.claim() else { return };
+        let (scratch, later) = (zeroed(scratch), std::iter::from_fn(|| pieces.claim()));
+        [first].into_iter().chain(later).for_each(|range| work(range, scratch))
     });
 }

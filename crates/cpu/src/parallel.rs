@@ -1,14 +1,10 @@
 //! Splitting work over rayon's threads.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use bytemuck::Pod;
-
 use crate::crew;
 use crate::memory::Shared;
-use crate::pages::zeroed;
 
 /// The work, in about a cycle a unit, below which waking another thread does not pay.
 const COST_PER_WORKER: usize = 150_000;
@@ -43,9 +39,9 @@ pub(crate) fn on_each<W: Send>(
 }
 
 /// Ranges that together cover `0..units` once, for threads to claim.
-struct Pieces {
+pub(crate) struct Pieces {
     units: usize,
-    workers: usize,
+    pub workers: usize,
     /// The pieces a worker.
     share: usize,
     claimed: AtomicUsize,
@@ -53,14 +49,14 @@ struct Pieces {
 
 impl Pieces {
     /// For as many of `workers` as a workspace of `len` has `scratch_len` for, and at least one.
-    fn new(units: usize, workers: usize, len: usize, scratch_len: usize) -> Self {
+    pub fn new(units: usize, workers: usize, len: usize, scratch_len: usize) -> Self {
         let workers =
             workers.min(len.checked_div(scratch_len).unwrap_or(workers)).min(units).max(1);
         let share = if workers == 1 { 1 } else { units.div_ceil(workers).min(PIECES_PER_WORKER) };
         Self { units, workers, share, claimed: AtomicUsize::new(0) }
     }
 
-    fn claim(&self) -> Option<Range<usize>> {
+    pub fn claim(&self) -> Option<Range<usize>> {
         let pieces = self.workers * self.share;
         let start = |piece: usize| piece * (self.units / pieces) + piece.min(self.units % pieces);
         // Claims made together lie far apart. Threads that met in a fresh huge page would each have
@@ -87,21 +83,5 @@ pub(crate) fn for_ranges<W: Send>(
     let pieces = Pieces::new(units, workers, workspace.len(), scratch_len);
     on_each(pieces.workers, workspace, scratch_len, &|scratch| {
         std::iter::from_fn(|| pieces.claim()).for_each(|range| work(range, scratch))
-    });
-}
-
-/// [`for_ranges`] with a workspace that holds nothing yet. Each thread zeroes its own part.
-pub(crate) fn for_ranges_zeroed<W: Pod + Send>(
-    units: usize,
-    workers: usize,
-    workspace: &mut [MaybeUninit<W>],
-    scratch_len: usize,
-    work: &(dyn Fn(Range<usize>, &mut [W]) + Sync),
-) {
-    let pieces = Pieces::new(units, workers, workspace.len(), scratch_len);
-    on_each(pieces.workers, workspace, scratch_len, &|scratch| {
-        let Some(first) = pieces.claim() else { return };
-        let (scratch, later) = (zeroed(scratch), std::iter::from_fn(|| pieces.claim()));
-        [first].into_iter().chain(later).for_each(|range| work(range, scratch))
     });
 }

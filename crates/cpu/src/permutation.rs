@@ -7,7 +7,7 @@ use batchlin_core::{
     Error, Index, PivotJob, PivotTask, Result, Slots, View, require_len, slots, spans, with_index,
 };
 
-use crate::memory::allocate;
+use crate::pages::allocate;
 use crate::parallel;
 use crate::storage::Indices;
 use crate::tensors::{Kernel, Owned, Slice};

@@ -3,7 +3,7 @@
 use batchlin_core::{Result, Slots, View};
 use half::{bf16, f16};
 
-use crate::memory::allocate;
+use crate::pages::allocate;
 use crate::storage::Input;
 
 /// An operation that this backend runs.

@@ -9,10 +9,10 @@
 // Kernels take their buffers one by one, and their language lacks many of Rust's methods.
 #![allow(clippy::too_many_arguments, clippy::manual_div_ceil, clippy::manual_swap)]
 
-mod dense;
 mod kernel;
 mod launch;
 mod layout;
+mod lu;
 mod number;
 mod permutation;
 mod product;

@@ -6,7 +6,7 @@ use batchlin_core::{
 };
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
-use crate::dense;
+use crate::lu;
 use crate::permutation::run_pivots;
 use crate::runtime::{Buffer, BufferMut};
 
@@ -55,7 +55,7 @@ pub fn lu<T: Real>(
         info: Some(BufferMut::new(info, stream)),
         ..Outputs::default()
     };
-    dense::run(&problem.job(T::ELEMENT)?, stream, &inputs, &outputs)
+    lu::run(&problem.job(T::ELEMENT)?, stream, &inputs, &outputs)
 }
 
 /// Solves each system into `x`, with the factors and pivots from [`lu`]. A
@@ -109,7 +109,7 @@ pub fn lu_solve<T: Real>(
         x: None,
     };
     let outputs = Outputs { result: Some(BufferMut::new(x, stream)), ..Outputs::default() };
-    dense::run(&job, stream, &inputs, &outputs)
+    lu::run(&job, stream, &inputs, &outputs)
 }
 
 /// Applies each item's swaps to `0..size`.

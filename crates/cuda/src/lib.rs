@@ -3,8 +3,8 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 pub mod api;
-mod dense;
 mod kernel;
+mod lu;
 mod permutation;
 mod runtime;
 mod tensors;

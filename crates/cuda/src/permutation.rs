@@ -4,7 +4,7 @@ use crate::tensors::{Kernel, Memory};
 use batchlin_core::ops::pivots::Pivots;
 use batchlin_core::{Dtype, Element, Slots, View, with_index};
 use batchlin_core::{Index, PivotJob, PivotTask, Result, spans};
-use batchlin_kernels::dense::PERMUTATION;
+use batchlin_kernels::lu::PERMUTATION;
 use cudarc::driver::{CudaStream, result};
 
 use crate::runtime::{BatchMap, Buffer, BufferMut, Checked, Grid, Variant, alarm, launch};

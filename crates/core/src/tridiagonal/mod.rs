@@ -1,5 +1,6 @@
 //! Tridiagonal systems: how four shapes fit together, and where the entries lie.
 
+mod interleaved;
 mod method;
 mod problem;
 mod rounds;
@@ -14,6 +15,6 @@ pub use shapes::{Axis, Options, Role, Shapes};
 
 /// What the facade re-exports.
 pub mod api {
+    pub use super::interleaved::Interleaved;
     pub use super::method::Method;
-    pub use super::problem::Interleaved;
 }

@@ -10,8 +10,8 @@ use batchlin_core::{Element, Real, Result, Slots, View, filled, require_len, slo
 use super::determinant;
 use super::drive::{self, Passes};
 use super::operand::{Job, Operand};
-use crate::memory::{Shared, allocate};
-use crate::pages;
+use crate::memory::Shared;
+use crate::pages::{self, allocate};
 use crate::raw::Raw;
 use crate::simd::{self, Float};
 use crate::storage::{Input, Stored};

@@ -13,7 +13,7 @@ use batchlin_core::tridiagonal::Routine;
 use batchlin_core::{Result, spans};
 
 use super::operand::{Job, Operand};
-use crate::memory::allocate;
+use crate::pages::allocate;
 use crate::parallel;
 
 /// About the cycles that a row takes.

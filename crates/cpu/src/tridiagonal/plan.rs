@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use super::strip::Strip;
-use crate::parallel;
+use crate::pages;
 use crate::simd::Vector;
 
 /// What is done with each strip.
@@ -54,7 +54,7 @@ impl Plan {
         work: &(dyn Fn(usize, &mut [V]) + Sync),
     ) {
         let (strips, len) = (self.strips(), self.scratch);
-        parallel::for_ranges_zeroed(strips, self.workers, scratch, len, &|strips, scratch| {
+        pages::for_ranges_zeroed(strips, self.workers, scratch, len, &|strips, scratch| {
             let (_, vectors, _) = bytemuck::pod_align_to_mut(scratch);
             strips.for_each(|index| work(index, vectors));
         });

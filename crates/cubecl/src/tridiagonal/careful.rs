@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::entry::{less, splat, zero};
 use super::level::Plan;
 use super::segment::{EQUATION, Equations, eliminate, unknown};
-use super::tree::{FAULT, SLOT, unknowns};
+use super::slot::{FAULT, SLOT, unknowns};
 
 /// Writes the chunk's segment to its slot, and returns the equation of each inner unknown.
 #[cube]

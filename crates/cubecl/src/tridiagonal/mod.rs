@@ -9,6 +9,7 @@ mod passes;
 mod product;
 mod quick;
 mod segment;
+mod slot;
 mod solve;
 mod tree;
 mod weights;

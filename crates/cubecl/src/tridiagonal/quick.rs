@@ -10,7 +10,7 @@ use cubecl::prelude::*;
 use super::entry::{less, re, size, splat, zero};
 use super::level::Plan;
 use super::segment::{EQUATION, UNSAFE};
-use super::tree::FAULT;
+use super::slot::FAULT;
 use crate::number::is_moderate;
 
 /// The numbers of a row: lower, diagonal, upper and right side.

@@ -16,7 +16,7 @@ use cubecl::server::Handle;
 use super::level::{LevelLaunch, Pass, Plan, Stage};
 use super::lines::Operands;
 use super::passes::{of_rows, of_segments};
-use super::tree::SLOT;
+use super::slot::SLOT;
 use crate::launch::Launcher;
 use crate::number::specials;
 

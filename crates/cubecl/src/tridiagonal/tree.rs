@@ -9,12 +9,9 @@ use cubecl::prelude::*;
 use super::entry::{im, less, re, splat};
 use super::level::{Level, Pass, Plan, Site, Stage, is_pending};
 use super::segment::{EQUATION, Equations, NOT_FINITE, SINGULAR, eliminate};
+use super::slot::{FAULT, SLOT};
 use super::{careful, quick};
 use crate::number::{Specials, is_finite};
-
-/// The numbers of a slot.
-pub(super) const SLOT: usize = 2 * EQUATION + 1;
-pub(super) const FAULT: usize = 2 * EQUATION;
 
 /// Takes every slot from its leaf's segment to its leaf's unknowns, unless the stage is `Reduce`.
 /// `above` is the next level: each number of a slot, for each tile, for each system.
@@ -119,21 +116,6 @@ fn fault_of<F: Float, N: Size>(
     #[comptime] plan: Plan,
 ) -> u32 {
     u32::cast_from(re::<F, N>(slots[FAULT * plan.units + slot]))
-}
-
-/// The four unknowns in a slot.
-#[cube]
-pub(super) fn unknowns<F: Float, N: Size>(
-    slots: &Shared<[Vector<F, N>]>,
-    slot: usize,
-    #[comptime] plan: Plan,
-) -> Array<Vector<F, N>> {
-    let mut known = Array::<Vector<F, N>>::new(4usize);
-    #[unroll]
-    for number in 0..4usize {
-        known[number] = slots[number * plan.units + slot];
-    }
-    known
 }
 
 /// Solves the segment of a whole system, in which `x[-1]` is `x[m-1]` and `x[m]` is `x[0]`. A fault

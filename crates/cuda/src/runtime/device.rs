@@ -1,27 +1,13 @@
-//! What a device can do, and its driver's errors.
+//! Asking the driver what a device can do.
 
 use std::sync::{Arc, OnceLock};
 
 use batchlin_core::{Error, Result};
 use batchlin_kernels::IDLE;
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
-use cudarc::driver::{CudaContext, DriverError};
+use cudarc::driver::CudaContext;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
-use super::Variant;
-
-/// The properties that kernels are chosen by.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    /// The compute capability: 90 for sm_90.
-    pub arch: u32,
-    /// The most shared memory that a block can opt into, in bytes.
-    pub shared_per_block: usize,
-    pub multiprocessors: usize,
-    /// The most blocks that can work as a cluster: 1, 2, 4 or 8.
-    pub cluster: usize,
-    /// Whether the device is newer than `arch`, and so needs PTX.
-    pub lowered: bool,
-}
+use super::{Checked, Limits, Variant};
 
 impl Limits {
     const T4: Self = Self {
@@ -130,47 +116,9 @@ impl Limits {
     }
 }
 
-/// Turns a driver status into our error, with the call's name and place.
-pub(crate) trait Checked<T> {
-    fn checked(self, call: &'static str) -> Result<T>;
-}
-
-impl<T> Checked<T> for std::result::Result<T, DriverError> {
-    #[track_caller]
-    fn checked(self, call: &'static str) -> Result<T> {
-        match self {
-            Ok(value) => Ok(value),
-            Err(error) => Err(Error::device(call, format!("{:?}", error.0), explain(error))),
-        }
-    }
-}
-
-fn explain(error: DriverError) -> String {
-    match error.0 {
-        CUresult::CUDA_ERROR_STUB_LIBRARY
-        | CUresult::CUDA_ERROR_NO_DEVICE
-        | CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => {
-            "no working NVIDIA driver: install the one for this GPU, which provides libcuda".into()
-        }
-        CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION | CUresult::CUDA_ERROR_INVALID_IMAGE => {
-            "the driver is older than NVRTC: install a newer NVIDIA driver, or an older CUDA toolkit".into()
-        }
-        _ => error.error_string().map_or("no description".into(), |text| text.to_string_lossy().into_owned()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_missing_driver_says_what_to_install() {
-        let failed = Err::<(), _>(DriverError(CUresult::CUDA_ERROR_STUB_LIBRARY));
-        let message = failed.checked("cuInit").unwrap_err().to_string();
-        for part in ["cuInit", "CUDA_ERROR_STUB_LIBRARY", "device.rs:", "NVIDIA driver: install"] {
-            assert!(message.contains(part), "{message}");
-        }
-    }
 
     #[test]
     fn limits_are_only_ever_lowered() {

@@ -5,11 +5,14 @@ mod buffer;
 mod device;
 mod disk;
 mod launch;
+mod limits;
 mod nvrtc;
 mod pool;
+mod status;
 
 pub(crate) use buffer::BatchMap;
 pub use buffer::{Buffer, BufferMut};
-pub(crate) use device::{Checked, Limits};
 pub(crate) use launch::{Grid, Variant, clear, launch, load_together};
+pub(crate) use limits::Limits;
 pub use pool::{keep_freed_memory, trim_memory};
+pub(crate) use status::Checked;

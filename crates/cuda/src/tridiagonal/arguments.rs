@@ -3,9 +3,23 @@
 use batchlin_core::tridiagonal::{self, Lines};
 use batchlin_core::{Element, Result};
 
-use super::buffers::Buffers;
-use crate::BufferMut;
-use crate::runtime::BatchMap;
+use crate::runtime::{BatchMap, Buffer, BufferMut};
+
+/// The buffers that [`Routine`] describes.
+pub(super) struct Buffers<'a> {
+    /// The lower band, the diagonal and the upper band.
+    pub bands: [Buffer<'a>; 3],
+    /// The problem's input, unless that is in the first output.
+    pub input: Option<Buffer<'a>>,
+    /// The extra input.
+    pub extra: Option<Buffer<'a>>,
+    /// The outputs.
+    pub outputs: [Option<BufferMut<'a>>; 4],
+    /// The info of each system.
+    pub info: Option<BufferMut<'a>>,
+    /// Room for `workspace_len` elements of the type that arithmetic is done in.
+    pub workspace: Option<BufferMut<'a>>,
+}
 
 #[derive(Clone, Copy)]
 #[repr(C)]

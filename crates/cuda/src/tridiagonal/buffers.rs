@@ -7,7 +7,7 @@ use batchlin_core::{Element, Error, Real, Result, require_len, spans};
 use batchlin_core::{Slots, View, filled};
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
-use super::arguments;
+use super::arguments::{self, Buffers};
 use super::call::Call;
 use super::launches::Launches;
 use crate::runtime::{Limits, clear};
@@ -35,27 +35,11 @@ impl Kernel for Bands {
     }
 }
 
-/// The buffers that [`Routine`] describes.
-pub struct Buffers<'a> {
-    /// The lower band, the diagonal and the upper band.
-    pub bands: [Buffer<'a>; 3],
-    /// The problem's input, unless that is in the first output.
-    pub input: Option<Buffer<'a>>,
-    /// The extra input.
-    pub extra: Option<Buffer<'a>>,
-    /// The outputs.
-    pub outputs: [Option<BufferMut<'a>>; 4],
-    /// The info of each system.
-    pub info: Option<BufferMut<'a>>,
-    /// Room for [`workspace_len`] elements of the type that arithmetic is done in.
-    pub workspace: Option<BufferMut<'a>>,
-}
-
 /// The elements of workspace that a routine needs.
 ///
 /// # Errors
 /// If the driver reports one.
-pub fn workspace_len(
+fn workspace_len(
     stream: &CudaStream,
     routine: Routine,
     problem: &Problem,
@@ -75,7 +59,7 @@ fn needed(call: Call, cluster: usize) -> usize {
 ///
 /// # Errors
 /// If a buffer is missing, too short or on another device, or a kernel fails to compile or launch.
-pub fn run(
+fn run(
     op: &'static str,
     stream: &CudaStream,
     routine: Routine,

@@ -1,0 +1,193 @@
+//! LU, and what is computed from it.
+//!
+//! A job is a few launches: one of three kernels factors, and the task's kernels read the factors.
+
+mod bid;
+mod cofactors;
+mod condition;
+mod diagonal;
+mod factors;
+mod in_memory;
+mod on_chip;
+mod regime;
+mod substitute;
+mod tile;
+
+use batchlin_core::ops::lu::LuCall;
+use batchlin_core::{
+    Dims, Error, Inputs, Job, Matrices, Outputs, Pivoting, Result, Slots, Source, Task, View,
+    filled, slots, spans,
+};
+use cubecl::prelude::Client;
+use cubecl::server::Handle;
+
+use self::factors::Factors;
+use self::regime::Team;
+use self::substitute::Sides;
+use crate::launch::Launcher;
+use crate::tensors::{Kernel, Made, whole};
+
+impl Kernel for LuCall {
+    fn is_served(&self) -> bool {
+        !self.is_gradient()
+    }
+
+    fn run(
+        &self,
+        client: &Client,
+        views: Slots<View>,
+        [a, pivots, b, ..]: Slots<&Handle>,
+    ) -> Result<Slots<Made>> {
+        let (inputs, [given, _, sides, ..]) = (Inputs { a: filled(a), pivots, b, x: None }, views);
+        let (given, at) = (filled(given), self.batch.len());
+        let own = |(&len, &stride): (&usize, _)| if stride == 0 { len.min(1) } else { len };
+        let once: Dims = given.dims.iter().zip(given.strides).take(at).map(own).collect();
+        if !matches!(self.source, Source::Matrix(_))
+            || once[..] == given.dims[..at]
+            || given.dims.contains(&0)
+        {
+            return run(client, &self.job(views), inputs)
+                .map(|outputs| whole(Slots::from(outputs)));
+        }
+
+        // Matrices that a view repeats are factored once.
+        let (rows, cols) = (given.dims[at], given.dims[at + 1]);
+        let dims = [&once[..], &[rows, cols]].concat();
+        let factor = LuCall::new(self.name, self.source, Task::Factor, &once, given.dtype);
+        let made = run(
+            client,
+            &factor.job(slots([Some(View { dims: &dims, ..given })])),
+            Inputs { b: None, ..inputs },
+        )?;
+        let mut outputs = slots([]);
+        if self.task != Task::Factor {
+            let mut rest = self.clone();
+            (rest.source, rest.keep_factors) = (Source::Factors, false);
+            let pivot_dims = [&once[..], &[rows]].concat();
+            let [strides, pivot_strides] = [&dims, &pivot_dims].map(|dims| {
+                (1..=dims.len()).map(|dim| dims[dim..].iter().product()).collect::<Dims>()
+            });
+            let packed = View { dims: &dims, strides: &strides, ..given };
+            let job = rest.job(slots([
+                Some(packed),
+                Some(View { dims: &pivot_dims, strides: &pivot_strides, ..given }),
+                sides,
+            ]));
+            let inputs =
+                Inputs { a: filled(made.packed.as_ref()), pivots: made.pivots.as_ref(), ..inputs };
+            outputs = whole(Slots::from(run(client, &job, inputs)?));
+        }
+        for (output, handle) in outputs.iter_mut().zip([made.packed, made.pivots, made.info]) {
+            *output = handle
+                .filter(|_| self.keep_factors)
+                .map(|handle| Made { handle, once: once.clone() });
+        }
+        Ok(outputs)
+    }
+}
+
+/// Of the gradient tasks it has only that of the plain determinant, for an incoming gradient of one.
+fn run(
+    client: &Client,
+    job: &Job,
+    inputs: Inputs<&Handle, &Handle>,
+) -> Result<Outputs<Handle, Handle>> {
+    let (lens, count, Matrices { rows, cols, .. }) =
+        (job.output_lens()?, job.count(), job.a.layout.clone());
+    if job.is_empty() {
+        // Not every runtime binds an empty buffer.
+        let unread = |_| client.empty(size_of::<f64>());
+        return Ok(lens.map(unread, unread));
+    }
+    let b = job.b.as_ref().map(|b| &b.layout).zip(inputs.b);
+    // No kernel has more than two units for each entry of the factors or of the result.
+    let entries = lens.result.max(lens.packed).unwrap_or(0).max(count * rows.max(1));
+    let reach = [2 * entries, job.a.layout.span(), job.pivots.span(), b.map_or(0, |b| b.0.span())];
+    let factored = if matches!(job.source, Source::Matrix(_)) { count * rows * cols } else { 0 };
+    let inverses = if job.task == Task::Rcond { count * rows * cols } else { 0 };
+    let reach = reach.into_iter().fold(factored.max(inverses), usize::max);
+    let largest = lens.result.unwrap_or(0).max(count).max(factored).max(inverses);
+    let launcher = &Launcher::new(client, job.op, job.compute(), reach, largest)?;
+    launcher.require("a", inputs.a, job.a.layout.span(), launcher.bytes)?;
+    b.map(|(layout, b)| launcher.require("b", b, layout.span(), launcher.bytes)).transpose()?;
+
+    let (mut outputs, unread) =
+        (Outputs::default(), std::cell::LazyCell::new(|| launcher.floats(0)));
+    let team = match job.source {
+        Source::Matrix(pivoting) => {
+            regime::team(launcher, &job.a.layout, inputs.a, pivoting != Pivoting::None)
+        }
+        _ => None,
+    };
+    let _span = spans::dense(job, client.name(), &team).entered();
+    let made;
+    let factors = match job.source {
+        Source::Matrix(pivoting) => {
+            made = factor(launcher, team, &job.a.layout, inputs.a, pivoting);
+            let [packed, pivots, info] = &made;
+            if job.keep_factors {
+                [outputs.packed, outputs.pivots] = [packed, pivots].map(|x| Some(x.clone()));
+            }
+            outputs.info = lens.info.map(|_| info.clone());
+            Factors::made(&made, &job.a.layout, job.breakdown)
+        }
+        source => {
+            let pivots = inputs.pivots.filter(|_| job.pivots.span() > 0).unwrap_or_else(|| &unread);
+            if source == Source::Factors {
+                launcher.require("pivots", pivots, job.pivots.span(), size_of::<u32>())?;
+            }
+            let a = if job.a.layout.span() == 0 { &unread } else { inputs.a };
+            let (layout, pivot_layout) = (job.a.layout.clone(), job.pivots.clone());
+            Factors { source, a, layout, pivots, pivot_layout, breakdown: job.breakdown }
+        }
+    };
+    let solve = |sides, transposed| Some(substitute::run(launcher, &factors, sides, transposed));
+    match (job.task, b) {
+        (Task::Factor, _) => {}
+        (Task::Info, _) => outputs.info = Some(diagonal::info(launcher, &factors)),
+        (Task::Det { log }, _) => {
+            let [value, sign] = diagonal::determinants(launcher, &factors, log);
+            (outputs.result, outputs.second) = (Some(value), log.then_some(sign));
+        }
+        (Task::Solve { transposed }, Some((layout, b))) => {
+            outputs.result = solve(Sides::Given(layout, b), transposed);
+        }
+        (Task::Inverse, _) => outputs.result = solve(Sides::Identity, false),
+        (Task::DetGrad { log: false }, _) => {
+            outputs.result = Some(cofactors::run(launcher, &factors))
+        }
+        (Task::Rcond, _) => outputs.result = Some(condition::run(launcher, &factors)),
+        (
+            task @ (Task::Solve { .. }
+            | Task::DetGrad { .. }
+            | Task::SolveGrad { .. }
+            | Task::InverseGrad
+            | Task::FactorGrad),
+            _,
+        ) => {
+            return Err(Error::argument(job.op, "task", "one with a kernel", format!("{task:?}")));
+        }
+    }
+    Ok(outputs)
+}
+
+/// The packed factors, the pivots and info: on chip if there is a team, or else in global memory.
+fn factor(
+    launcher: &Launcher,
+    team: Option<Team>,
+    layout: &Matrices,
+    a: &Handle,
+    pivoting: Pivoting,
+) -> [Handle; 3] {
+    let (count, pivoting) = (layout.batch.count(), pivoting != Pivoting::None);
+    let pivots = launcher.ints(count * layout.rows.min(layout.cols));
+    let mut made = [launcher.floats(count * layout.entries()), pivots, launcher.ints(count)];
+    match team {
+        Some(team) => on_chip::run(launcher, team, layout, a, &made),
+        None => {
+            in_memory::run(launcher, layout, a, pivoting, &made);
+            made[2] = diagonal::info(launcher, &Factors::made(&made, layout, false));
+        }
+    }
+    made
+}

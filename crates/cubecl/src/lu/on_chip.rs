@@ -1,0 +1,270 @@
+//! LU of matrices that fit in registers.
+//!
+//! A cube stages a few matrices in shared memory. A tiny one belongs to a single unit, which swaps
+//! rows by selects. A larger one belongs to a group of units, each of which holds some of its rows.
+
+use batchlin_core::Matrices;
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::bid::winner;
+use super::regime::{PACK, Team, board_len};
+use super::tile::{entry, load, store};
+use crate::launch::Launcher;
+use crate::layout::{Strided, strided};
+use crate::number::{Divisor, is_finite, is_zero};
+
+type Pack<F> = Vector<F, Const<PACK>>;
+
+pub(super) fn run(
+    launcher: &Launcher,
+    team: Team,
+    layout: &Matrices,
+    a: &Handle,
+    [packed, pivots, info]: &[Handle; 3],
+) {
+    let count = layout.batch.count();
+    // SAFETY: the input's span was checked, and the outputs were allocated for these sizes.
+    unsafe {
+        factor::launch_unchecked(
+            launcher.client,
+            launcher.cubes(count.div_ceil(team.slots())),
+            CubeDim::new_1d(team.units as u32),
+            launcher.address,
+            team.width,
+            launcher.of_floats(a),
+            strided(layout),
+            launcher.of_floats(packed),
+            launcher.of_ints(pivots),
+            launcher.of_ints(info),
+            count,
+            team,
+            launcher.float(),
+        );
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn factor<F: Float, N: Size>(
+    a: &[Vector<F, N>],
+    layout: &Strided,
+    packed: &mut [Vector<F, N>],
+    pivots: &mut [u32],
+    info: &mut [u32],
+    count: usize,
+    #[comptime] team: Team,
+    #[define(F)] _float: ElemType,
+) {
+    let slots = comptime![team.slots()];
+    let first = CUBE_POS * slots;
+    if first >= count {
+        terminate!();
+    }
+    let filled = min(count - first, slots);
+    let mut tile = Shared::<[F]>::new_slice(comptime![slots * team.stride()]);
+    let mut records = Shared::<[u32]>::new_slice(comptime![slots * team.records()]);
+    load::<F, N>(a, layout, &mut tile, first, filled, team);
+    sync_cube();
+    let (slot, lane) = (UNIT_POS_X as usize / team.group, UNIT_POS_X as usize % team.group);
+    let first_zero = if comptime![team.group == 1] {
+        alone::<F>(&mut tile, &mut records, slot, team)
+    } else {
+        together::<F>(&mut tile, &mut records, slot, lane, team)
+    };
+    if lane == 0 && slot < filled {
+        info[first + slot] = first_zero;
+    }
+    sync_cube();
+    store::<F, N>(packed, pivots, &tile, &records, first, filled, team);
+}
+
+/// `info` after the pivot of step `k`.
+#[cube]
+fn noted<F: Float>(info: u32, pivot: F, k: usize) -> u32 {
+    select(info == 0, select(is_zero::<F>(pivot), k as u32 + 1, 0), info)
+}
+
+/// One unit holds the whole matrix. The tile ends in pivoted order.
+#[cube]
+fn alone<F: Float>(
+    tile: &mut Shared<[F]>,
+    records: &mut Shared<[u32]>,
+    slot: usize,
+    #[comptime] team: Team,
+) -> u32 {
+    let (m, n) = (comptime![team.rows], comptime![team.cols]);
+    let mut a = Array::<F>::new(comptime![m * n]);
+    #[unroll]
+    for at in 0..comptime![m * n] {
+        a[at] = tile[entry(slot, 0, at, team)];
+    }
+    let mut info = 0u32;
+    #[unroll]
+    for k in 0..comptime![team.steps()] {
+        let mut pivot = (k as u32).runtime();
+        if team.pivoting {
+            let mut largest = a[k * n + k].abs();
+            #[unroll]
+            for i in comptime![k + 1]..m {
+                let size = a[i * n + k].abs();
+                pivot = select(size > largest, i as u32, pivot);
+                largest = select(size > largest, size, largest);
+            }
+            #[unroll]
+            for i in comptime![k + 1]..m {
+                let swap = pivot == i as u32;
+                #[unroll]
+                for j in 0..n {
+                    let (upper, lower) = (a[k * n + j], a[i * n + j]);
+                    a[k * n + j] = select(swap, lower, upper);
+                    a[i * n + j] = select(swap, upper, lower);
+                }
+            }
+        }
+        records[slot * comptime![team.records()] + k] = pivot << comptime![team.origin_bits()];
+        info = noted::<F>(info, a[k * n + k], k);
+        let divisor = Divisor::<F>::new(a[k * n + k]);
+        #[unroll]
+        for i in comptime![k + 1]..m {
+            let below = a[i * n + k];
+            let factor = divisor.divide(below);
+            a[i * n + k] = factor;
+            #[unroll]
+            for j in comptime![k + 1]..n {
+                let (own, upper) = (a[i * n + j], a[k * n + j]);
+                a[i * n + j] = fma(-factor, upper, own);
+                if comptime![m == 2 && n == 2] {
+                    // The fused operation keeps the factor's rounding error, and would not find
+                    // [[1, 2], [3, 6]] singular. Some drivers round only their own quotient correctly.
+                    let equal = factor * upper == own || below / a[k * n + k] * upper == own;
+                    let finite = is_finite::<F>(own);
+                    a[i * n + j] = select(equal && finite, F::new(0.0f32), a[i * n + j]);
+                }
+            }
+        }
+    }
+    #[unroll]
+    for at in 0..comptime![m * n] {
+        tile[entry(slot, 0, at, team)] = a[at];
+    }
+    info
+}
+
+/// Each unit of a group holds a few rows, which never move: `places` tracks where the swaps would
+/// have put them. A finished entry goes back to the tile, where it came from.
+///
+/// Registers hold only the unfinished columns, and shift left in each step. So one loop body serves
+/// a whole phase of steps, which keeps the code small.
+#[cube]
+fn together<F: Float>(
+    tile: &mut Shared<[F]>,
+    records: &mut Shared<[u32]>,
+    slot: usize,
+    lane: usize,
+    #[comptime] team: Team,
+) -> u32 {
+    let (n, steps, group) = (comptime![team.cols], comptime![team.steps()], comptime![team.group]);
+    let (owned, bits) = (comptime![team.rows.div_ceil(group)], comptime![team.origin_bits()]);
+    let mut lines = Shared::<[Pack<F>]>::new_slice(comptime![team.slots() * team.lines()]);
+    let mut board =
+        Shared::<[u32]>::new_slice(comptime![board_len(team.units, group, team.shuffles)]);
+    let own_records = slot * comptime![team.records()];
+
+    // Single variables, since a shader compiler may leave an array of this size in memory.
+    let mut held = Sequence::<RuntimeCell<F>>::new();
+    let mut places = Array::<i32>::new(owned);
+    #[unroll]
+    for r in 0..owned {
+        let row = lane + r * group;
+        places[r] = select(row < team.rows, row as i32, -1);
+        #[unroll]
+        for j in 0..n {
+            held.push(RuntimeCell::<F>::new(tile[entry(slot, min(row, team.rows - 1), j, team)]));
+        }
+    }
+
+    let mut info = 0u32;
+    #[unroll]
+    for phase in 0..comptime![steps.div_ceil(team.phase)] {
+        let start = comptime![phase * team.phase];
+        let (width, packs) = (comptime![n - start], comptime![(n - start).div_ceil(PACK)]);
+        for k in start..comptime![steps.min(start + team.phase)] {
+            let mut tag = ((k as u32) << bits) | k as u32;
+            if team.pivoting {
+                let (mut entries, mut tags) = (Array::<F>::new(owned), Array::<u32>::new(owned));
+                let mut waiting = Array::<bool>::new(owned);
+                #[unroll]
+                for r in 0..owned {
+                    entries[r] = held[r * n].read();
+                    tags[r] = ((places[r] as u32) << bits) | (lane + r * group) as u32;
+                    waiting[r] = places[r] >= k as i32;
+                }
+                tag = winner::<F>(&entries, &tags, &waiting, &mut board, team);
+            }
+            let (source, from) = ((tag & comptime![team.origin()]) as usize, (tag >> bits) as i32);
+            let line = slot * comptime![team.lines()] + k % 2 * comptime![team.lines() / 2];
+            #[unroll]
+            for r in 0..owned {
+                if lane + r * group == source {
+                    #[unroll]
+                    for p in 0..packs {
+                        let mut pack = Pack::<F>::new(F::new(0.0f32));
+                        #[unroll]
+                        for w in 0..comptime![PACK.min(width - p * PACK)] {
+                            pack.insert(w, held[r * n + p * PACK + w].read());
+                        }
+                        lines[line + p] = pack;
+                    }
+                    records[own_records + k] = tag;
+                }
+            }
+            sync_cube();
+
+            let pivot = lines[line].extract(0usize);
+            info = noted::<F>(info, pivot, k);
+            let divisor = Divisor::<F>::new(pivot);
+            let mut factors = Array::<F>::new(owned);
+            #[unroll]
+            for r in 0..owned {
+                let row = lane + r * group;
+                let displaced = select(places[r] == k as i32, from, places[r]);
+                places[r] = select(row == source, k as i32, displaced);
+                factors[r] = divisor.divide(held[r * n].read());
+                if places[r] > k as i32 {
+                    tile[entry(slot, row, k, team)] = factors[r];
+                }
+            }
+            // Finished rows are updated too: it is cheaper than a mask, and they are never read again.
+            #[unroll]
+            for p in 0..packs {
+                let upper = lines[line + p];
+                #[unroll]
+                for w in comptime![usize::from(p == 0)]..comptime![PACK.min(width - p * PACK)] {
+                    #[unroll]
+                    for r in 0..owned {
+                        let at = r * n + p * PACK + w;
+                        held[at - 1].store(fma(-factors[r], upper.extract(w), held[at].read()));
+                    }
+                }
+            }
+            #[unroll]
+            for round in 0..comptime![packs.div_ceil(group)] {
+                let p = lane + round * group;
+                let upper = lines[line + min(p, packs - 1)];
+                #[unroll]
+                for w in 0..PACK {
+                    if k + p * PACK + w < n {
+                        tile[entry(slot, source, k + p * PACK + w, team)] = upper.extract(w);
+                    }
+                }
+            }
+        }
+    }
+    #[unroll]
+    for r in 0..owned {
+        if places[r] >= steps as i32 {
+            records[own_records + places[r] as usize] = (lane + r * group) as u32;
+        }
+    }
+    info
+}

@@ -1,0 +1,132 @@
+//! Which kernel factors a matrix, and in what shape. All tuning numbers for that are here.
+
+use batchlin_core::Matrices;
+use cubecl::server::Handle;
+
+use crate::launch::Launcher;
+
+/// `(up to this many rows and columns, the units of a matrix in F32, those in F64, phase)`.
+///
+/// Fewer units share each pivot search and broadcast among more rows, but need more registers. A
+/// phase is the columns that one loop body eliminates: longer ones waste arithmetic, but mean less code.
+const TEAMS: [(usize, usize, usize, usize); 8] = [
+    (8, 1, 1, 4),
+    (12, 4, 4, 4),
+    (16, 4, 8, 4),
+    (24, 8, 8, 4),
+    (32, 8, 16, 8),
+    (48, 16, 32, 8),
+    (64, 32, 64, 8),
+    (128, 128, 128, 8),
+];
+/// The entries of a vector in which a pivot row goes round.
+pub(super) const PACK: usize = 4;
+
+/// The shape of the on-chip kernel's work. It is compiled in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Team {
+    pub rows: usize,
+    pub cols: usize,
+    pub pivoting: bool,
+    /// The units of a cube.
+    pub units: usize,
+    /// The units of one matrix.
+    pub group: usize,
+    /// Whether a group can search by shuffles, and not through shared memory.
+    pub shuffles: bool,
+    pub phase: usize,
+    /// The entries of one access to global memory.
+    pub width: usize,
+    /// Whether the input is row-major without gaps.
+    pub dense: bool,
+}
+
+impl Team {
+    /// The matrices of a cube.
+    pub fn slots(self) -> usize {
+        self.units / self.group
+    }
+
+    pub fn steps(self) -> usize {
+        self.rows.min(self.cols)
+    }
+
+    /// The distance between rows in shared memory. A group reads down a column, so it is odd.
+    pub fn pitch(self) -> usize {
+        if self.group == 1 { self.cols } else { self.cols | 1 }
+    }
+
+    /// The distance between matrices there, which lets each group go on in the next one's banks.
+    pub fn stride(self) -> usize {
+        let (entries, spread) = (self.rows * self.pitch(), 2 * self.group);
+        (entries..)
+            .find(|stride| stride % spread == self.group)
+            .filter(|_| self.slots() > 1)
+            .unwrap_or(entries)
+    }
+
+    /// A record of a row of the factors is its pivot, above this many bits for the row it came from.
+    pub fn origin_bits(self) -> u32 {
+        self.rows.next_power_of_two().ilog2()
+    }
+
+    /// The mask of those bits.
+    pub fn origin(self) -> u32 {
+        (1 << self.origin_bits()) - 1
+    }
+
+    /// The distance between the records of matrices.
+    pub fn records(self) -> usize {
+        self.rows | 1
+    }
+
+    /// The vectors that a group has for pivot rows: two rows, used in turn.
+    pub fn lines(self) -> usize {
+        2 * self.cols.div_ceil(PACK) + 1
+    }
+
+    fn shared_bytes(self, float: usize) -> usize {
+        let lines = if self.group == 1 { 0 } else { self.lines() * PACK };
+        let bids = board_len(self.units, self.group, self.shuffles);
+        // Each of the four arrays may be padded.
+        self.slots() * ((self.stride() + lines) * float + 4 * self.records()) + 4 * bids + 4 * 32
+    }
+}
+
+/// The team for these matrices, unless they must be factored in global memory.
+pub(super) fn team(
+    launcher: &Launcher,
+    layout: &Matrices,
+    a: &Handle,
+    pivoting: bool,
+) -> Option<Team> {
+    let (Matrices { rows, cols, .. }, hardware) = (layout.clone(), launcher.hardware());
+    let &(_, single, double, phase) = TEAMS.iter().find(|&&(size, ..)| rows.max(cols) <= size)?;
+    let group = if launcher.bytes == 4 { single } else { double };
+    let widest = 16 / launcher.bytes;
+    let offset = a.offset_start.unwrap_or(0) as usize / launcher.bytes;
+    let strides = layout.batch.dims().iter().map(|&(_, stride)| stride);
+    let lengths =
+        strides.fold(widest | cols | layout.row_stride | offset, |all, stride| all | stride);
+    let width = if layout.col_stride == 1 { 1 << lengths.trailing_zeros() } else { 1 };
+    let (shuffles, dense) = (launcher.shuffles(group), layout.is_dense());
+    // Groups meet at the cube's barrier in each step, which is cheapest if the cube is one plane.
+    let plane = (hardware.plane_size_max as usize).clamp(32, 64).next_power_of_two();
+    let most = if group == 1 { 2 * plane } else { plane.max(group) };
+    std::iter::successors(Some(most), |&units| (units > group.max(16)).then_some(units / 2))
+        .map(|units| Team { rows, cols, pivoting, units, group, shuffles, phase, width, dense })
+        .find(|team| team.shared_bytes(launcher.bytes) <= hardware.max_shared_memory_size)
+        .filter(|team| team.steps() > 0)
+}
+
+pub(super) fn rounds(group: usize, radix: usize) -> usize {
+    group.ilog2().div_ceil(radix.ilog2()) as usize
+}
+
+/// The words of shared memory that [`Bid::agree`] needs.
+pub(super) fn board_len(units: usize, group: usize, shuffles: bool) -> usize {
+    if shuffles { 1 } else { (3 * units * rounds(group, FAN)).max(1) }
+}
+
+/// The bids that a unit reads in one round through shared memory.
+pub(super) const FAN: usize = 8;

@@ -1,0 +1,272 @@
+//! Forward and back substitution, for solves and inverses.
+//!
+//! A group of units owns one right side, which lies in the result throughout. It takes as many rows
+//! at a time as it has units: each subtracts what is already solved from its row, and then they
+//! finish their block together. For small matrices or many right sides, a group is a single unit.
+
+use batchlin_core::{Matrices, Source};
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+use super::diagonal::health;
+use super::factors::Factors;
+use crate::launch::{Launcher, UNITS};
+use crate::layout::{Strided, Walk, strided, unit_number, walk};
+use crate::number::{Divisor, Specials, specials};
+use crate::permutation::{Pivots, permutation};
+
+/// A single unit takes matrices up to this size.
+const ALONE: usize = 16;
+/// And up to this size, if there are enough right sides for neighbouring units to share a matrix.
+const ALONE_WITH_SIDES: (usize, usize) = (128, 16);
+
+/// The right sides.
+#[derive(Clone, Copy)]
+pub(super) enum Sides<'a> {
+    Given(&'a Matrices, &'a Handle),
+    Identity,
+    /// The identity, times one number an item.
+    Scaled(&'a Handle),
+}
+
+/// One triangle of the matrix, as the kernel reads that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Sweep {
+    lower: bool,
+    unit: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Plan {
+    group: usize,
+    /// The first triangle. Factors have the other one too.
+    sweep: Sweep,
+    factors: bool,
+    transposed: bool,
+    given: bool,
+    scaled: bool,
+}
+
+/// The dense solutions.
+pub(super) fn run(
+    launcher: &Launcher,
+    factors: &Factors,
+    sides: Sides,
+    transposed: bool,
+) -> Handle {
+    let (count, n, mut layout) = (factors.count(), factors.layout.rows, factors.layout.clone());
+    let scalars = Matrices::dense(count, 1, 1);
+    let (b_layout, b, cols) = match sides {
+        Sides::Given(layout, b) => (layout, b, layout.cols),
+        Sides::Scaled(scales) => (&scalars, scales, n),
+        Sides::Identity => (&scalars, factors.a, n),
+    };
+    let x = launcher.floats(count * n * cols);
+    if count * n * cols == 0 {
+        return x;
+    }
+    if transposed {
+        (layout.row_stride, layout.col_stride) = (layout.col_stride, layout.row_stride);
+    }
+    let sweep = match factors.source {
+        Source::Triangle(part) => {
+            Sweep { lower: part.is_lower() != transposed, unit: part.is_unit() }
+        }
+        _ => Sweep { lower: true, unit: !transposed },
+    };
+    let alone = n <= ALONE || (n <= ALONE_WITH_SIDES.0 && cols >= ALONE_WITH_SIDES.1);
+    let plan = Plan {
+        group: if alone { 1 } else { n.next_power_of_two().min(UNITS) },
+        sweep,
+        factors: factors.source == Source::Factors,
+        transposed,
+        given: matches!(sides, Sides::Given(..)),
+        scaled: matches!(sides, Sides::Scaled(_)),
+    };
+    let (order, order_batch) =
+        if plan.factors { orders(launcher, factors) } else { (factors.pivots.clone(), Vec::new()) };
+    let (cubes, units) = launcher.spread(count * cols * plan.group);
+    // SAFETY: the operands' spans were checked, the orders hold row numbers, and `x` has its size.
+    unsafe {
+        substitute::launch_unchecked(
+            launcher.client,
+            cubes,
+            units,
+            launcher.address,
+            launcher.of_floats(factors.a),
+            strided(&layout),
+            launcher.of_ints(&order),
+            walk(&order_batch),
+            launcher.of_floats(b),
+            strided(b_layout),
+            launcher.of_floats(&x),
+            specials(),
+            count,
+            n,
+            cols,
+            plan,
+            launcher.float(),
+        );
+    }
+    x
+}
+
+/// The permutations of the factors, of which a shared one is made once, and the walk through them.
+pub(super) fn orders(launcher: &Launcher, factors: &Factors) -> (Handle, Vec<(usize, usize)>) {
+    let (all, n) = (factors.pivot_layout.batch.dims(), factors.layout.rows);
+    let (mut distinct, mut through, mut len) = (Vec::new(), Vec::new(), n);
+    for &(size, stride) in all {
+        through.push((size, if stride == 0 { 0 } else { len }));
+        if stride != 0 {
+            distinct.push((size, stride));
+            len *= size;
+        }
+    }
+    let stride = factors.pivot_layout.col_stride;
+    let pivots = Pivots { handle: factors.pivots, batch: &distinct, steps: n, stride };
+    (permutation(launcher, &pivots, n), through)
+}
+
+/// What a unit knows of its right side.
+#[derive(CubeType)]
+struct Column {
+    /// Whether it exists. The units of one that does not only pass the barriers.
+    live: bool,
+    lane: usize,
+    n: usize,
+    /// Where the matrix, its permutation and this column of the result begin.
+    matrix: usize,
+    order: usize,
+    result: usize,
+    result_stride: usize,
+}
+
+#[cube]
+impl Column {
+    /// Where the `i`-th unknown lies. A transposed solve permutes last, and so keeps each in the
+    /// place where it belongs in the end.
+    fn place(&self, order: &[u32], i: usize, #[comptime] plan: Plan) -> usize {
+        let mut row = i;
+        if comptime![plan.factors && plan.transposed] {
+            row = order[self.order + i] as usize;
+        }
+        self.result + row * self.result_stride
+    }
+
+    /// The row that a sweep takes at `step`.
+    fn row(&self, step: usize, #[comptime] sweep: Sweep) -> usize {
+        if sweep.lower { step } else { self.n - 1 - step }
+    }
+}
+
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn substitute<F: Float>(
+    a: &[F],
+    layout: &Strided,
+    order: &[u32],
+    order_batch: &Walk,
+    b: &[F],
+    b_layout: &Strided,
+    x: &mut [F],
+    specials: &Specials,
+    count: usize,
+    n: usize,
+    cols: usize,
+    #[comptime] plan: Plan,
+    #[define(F)] _float: ElemType,
+) {
+    let (side, lane) = (unit_number() / plan.group, unit_number() % plan.group);
+    let (item, col) = (min(side / cols, count - 1), side % cols);
+    let matrix = layout.batch.offset(item);
+    let judged = if comptime![plan.sweep.unit && !plan.factors] { 0usize.runtime() } else { n };
+    let (first_zero, broken) = health::<F>(a, layout, matrix, judged);
+    let column = Column {
+        live: side < count * cols,
+        lane,
+        n,
+        matrix,
+        order: order_batch.offset(item),
+        result: item * n * cols + col,
+        result_stride: cols,
+    };
+
+    // NaN in every row of the right side stays NaN in every row of the solution.
+    let hopeless = broken || first_zero < judged;
+    let own = b_layout.batch.offset(item);
+    if column.live {
+        for i in range_stepped(lane, n, plan.group) {
+            let mut row = i;
+            if comptime![plan.factors && !plan.transposed] {
+                row = order[column.order + i] as usize;
+            }
+            let value = if plan.given {
+                b[b_layout.at(own, row, col)]
+            } else if plan.scaled {
+                select(row == col, b[own], F::new(0.0f32))
+            } else {
+                F::cast_from(row == col)
+            };
+            x[column.place(order, i, plan)] = select(hopeless, F::cast_from(specials.nan), value);
+        }
+    }
+    let mut solved = Shared::<[F]>::new_slice(UNITS);
+    sweep_through::<F>(a, layout, order, x, &mut solved, &column, plan.sweep, plan);
+    if plan.factors {
+        let second = comptime![Sweep { lower: false, unit: !plan.sweep.unit }];
+        sweep_through::<F>(a, layout, order, x, &mut solved, &column, second, plan);
+    }
+}
+
+/// Lets a group see what its units have written to the result.
+#[cube]
+fn meet(#[comptime] plan: Plan) {
+    if comptime![plan.group > 1] {
+        sync_storage();
+    }
+}
+
+/// Solves with one triangle.
+#[cube]
+fn sweep_through<F: Float>(
+    a: &[F],
+    layout: &Strided,
+    order: &[u32],
+    x: &mut [F],
+    solved: &mut Shared<[F]>,
+    column: &Column,
+    #[comptime] sweep: Sweep,
+    #[comptime] plan: Plan,
+) {
+    let (n, lane) = (column.n, column.lane);
+    for block in range_stepped(0usize, n, plan.group) {
+        meet(plan);
+        let active = column.live && block + lane < n;
+        let i = column.row(min(block + lane, n - 1), sweep);
+        let mut sum = F::new(0.0f32);
+        if active {
+            sum = x[column.place(order, i, plan)];
+            for step in 0..block {
+                let k = column.row(step, sweep);
+                sum = fma(-a[layout.at(column.matrix, i, k)], x[column.place(order, k, plan)], sum);
+            }
+        }
+        let pivot = if sweep.unit { F::new(1.0f32) } else { a[layout.at(column.matrix, i, i)] };
+        let divisor = Divisor::<F>::new(pivot);
+        if comptime![plan.group > 1] {
+            let first = UNIT_POS_X as usize - lane;
+            for step in block..min(block + plan.group, n) - 1 {
+                if step == block + lane {
+                    solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
+                }
+                sync_cube();
+                if step < block + lane {
+                    let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
+                    sum = fma(-entry, solved[first + step - block], sum);
+                }
+            }
+        }
+        if active {
+            x[column.place(order, i, plan)] = if sweep.unit { sum } else { divisor.divide(sum) };
+        }
+    }
+}

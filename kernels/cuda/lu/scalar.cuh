@@ -1,0 +1,104 @@
+// Arithmetic on single numbers, and reductions over a few lanes.
+#pragma once
+#include "lu/job.cuh"
+
+constexpr bool SINGLE = sizeof(T) == 4;
+constexpr int WIDEST = 16 / sizeof(T);  // the entries of the widest access
+constexpr u32 NONE = 0xffffffffu;
+
+DEVICE bool is_finite(T x) { return x - x == 0; }
+
+// Division by one value, many times. A reciprocal and one correction give a quotient that is exact
+// whenever it can be, without the branches of `/`. Scaling keeps the reciprocal normal.
+struct Divisor {
+  T scale, value, inverse;
+
+  Divisor() = default;
+  DEVICE explicit Divisor(T x) {
+    constexpr T UP = SINGLE ? 0x1p64 : 0x1p512, LARGE = SINGLE ? 0x1p125 : 0x1p1021;
+    scale = fabs(x) < 1 / UP ? UP : fabs(x) > LARGE ? T(0.125) : T(1);
+    value = x * scale;
+    inverse = reciprocal(value);
+  }
+
+  DEVICE T operator()(T x) const {
+    x *= scale;
+    const T q = x * inverse;
+    return fma(fma(-q, value, x), inverse, q);
+  }
+
+ private:
+  static DEVICE float reciprocal(float x) {
+    float r;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
+    return r;
+  }
+  static DEVICE double reciprocal(double x) {
+    double r;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
+    return fma(fma(-x, r, 1.0), r, r);
+  }
+};
+
+// Below a zero pivot there is nothing to eliminate, so the column stays as it is.
+DEVICE Divisor pivot_divisor(T pivot) { return Divisor(pivot == 0 ? T(1) : pivot); }
+
+// Combines a value over each aligned run of LANES lanes, and gives all of them the result.
+template <int LANES, class V, class Combine>
+DEVICE V across(V value, Combine combine) {
+  static_assert(LANES <= WARP && (LANES & (LANES - 1)) == 0 && sizeof(V) % 4 == 0);
+#pragma unroll
+  for (int step = LANES / 2; step > 0; step /= 2) {
+    u32 words[sizeof(V) / 4];
+    memcpy(words, &value, sizeof(V));
+#pragma unroll
+    for (u32& word : words) word = __shfl_xor_sync(ALL_LANES, word, step);
+    V other;
+    memcpy(&other, words, sizeof(V));
+    value = combine(value, other);
+  }
+  return value;
+}
+
+// The larger of two norms, or NaN if either is.
+DEVICE T larger(T a, T b) { return a > b || a != a ? a : b; }
+
+// A row's bid to be the pivot: the largest magnitude wins, and among equals the smallest tag.
+// Magnitudes are compared as integers, which puts NaN first.
+// The alignment keeps a wide load of one bid from touching the next, which may be being written.
+struct alignas(16) Bid {
+  u32 high, low, rank;  // `low` is zero in single precision; `rank` is the tag's complement
+
+  static DEVICE Bid none() { return {0, 0, 0}; }
+  static DEVICE Bid of(float x, u32 tag) { return {__float_as_uint(x) & 0x7fffffff, 0, ~tag}; }
+  static DEVICE Bid of(double x, u32 tag) {
+    return {u32(__double2hiint(x)) & 0x7fffffff, u32(__double2loint(x)), ~tag};
+  }
+  DEVICE u32 tag() const { return ~rank; }
+
+  static DEVICE Bid best(Bid a, Bid b) {
+    const u64 x = u64(a.high) << 32 | (SINGLE ? a.rank : a.low);
+    const u64 y = u64(b.high) << 32 | (SINGLE ? b.rank : b.low);
+    const bool first = SINGLE ? x > y : x + (a.rank > b.rank) > y;
+    return {first ? a.high : b.high, SINGLE ? 0 : first ? a.low : b.low, first ? a.rank : b.rank};
+  }
+
+  template <int LANES>
+  DEVICE Bid best_across() const {
+    Bid bid = *this;
+#if __CUDA_ARCH__ >= 800
+    if constexpr (LANES == WARP) {
+      bid.high = __reduce_max_sync(ALL_LANES, high);
+      if constexpr (!SINGLE) bid.low = __reduce_max_sync(ALL_LANES, high == bid.high ? low : 0);
+      bid.rank = __reduce_max_sync(ALL_LANES, high == bid.high && low == bid.low ? rank : 0);
+      return bid;
+    }
+#endif
+#pragma unroll
+    for (int step = LANES / 2; step > 0; step /= 2) {
+      const auto swap = [&](u32 word) { return __shfl_xor_sync(ALL_LANES, word, step); };
+      bid = best(bid, {swap(bid.high), SINGLE ? 0 : swap(bid.low), swap(bid.rank)});
+    }
+    return bid;
+  }
+};
