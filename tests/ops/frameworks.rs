@@ -8,10 +8,9 @@ use rand::rngs::StdRng;
 
 use crate::kit::{tensor, values, variable};
 
-/// Every operand has this rank, and two batch dims.
-pub const RANK: usize = 4;
+/// Every operand has two batch dims, and two of its own.
 #[cfg(feature = "burn")]
-pub type Burn = burn::tensor::Tensor<RANK>;
+pub type Burn = burn::tensor::Tensor<4>;
 
 /// One way to call an operation.
 pub trait Case: Copy + Debug + Send + Sync {

@@ -12,7 +12,7 @@ use candle_core::{
 };
 
 use crate::algebra::Term;
-use crate::device::address;
+use crate::device::{address, fresh};
 use crate::fault::{self, refuse};
 use crate::node::attach;
 
@@ -36,13 +36,17 @@ pub(crate) fn keeps_graph() -> bool {
 /// an error. Only a variable's gradient reaches the user as we hand it over.
 ///
 /// That takes the storage from `gradient`, or from a copy if one of `others` still needs it.
-pub(crate) fn guarded(operand: &Term, gradient: Term, others: &[&Term]) -> fault::Result<Term> {
+pub(crate) fn guarded<'a>(
+    operand: &Term,
+    gradient: Term,
+    mut others: impl Iterator<Item = &'a Term>,
+) -> fault::Result<Term> {
     if !operand.0.is_variable() || gradient.is_empty() || keeps_graph() {
         return Ok(gradient);
     }
     let (gradient, own) = (&gradient.0, address(&gradient.0));
     let is_whole = gradient.is_contiguous() && gradient.layout().start_offset() == 0;
-    let is_alone = others.iter().all(|other| address(&other.0) != own);
+    let is_alone = others.all(|other| address(&other.0) != own);
     let taken = Taken::default();
     if is_whole && is_alone { gradient.clone() } else { gradient.force_contiguous()? }
         .inplace_op1(&taken)?;
@@ -50,7 +54,7 @@ pub(crate) fn guarded(operand: &Term, gradient: Term, others: &[&Term]) -> fault
         let expected = format!("{KEEP_GRAPHS}, or a gradient made a constant with `detach`");
         refuse(OP, "second derivative", expected, "a gradient whose graph Candle has dropped")
     };
-    attach(OP, (filled(taken.0.take()), gradient.shape().clone()), &[operand], Box::new(refusal))
+    attach(OP, fresh(filled(taken.0.take()), gradient.dims()), &[operand], Box::new(refusal))
 }
 
 /// An op that takes a tensor's storage.

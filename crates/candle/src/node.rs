@@ -111,8 +111,9 @@ mod tests {
     fn outputs() -> Result<([Var; 5], [Tensor; 2])> {
         let variables = [1f64, 2., 3., 4., 5.].map(|x| Var::new(x, &Device::Cpu).unwrap());
         let terms = variables.each_ref().map(|x| Term::from(x.as_tensor()));
-        let fresh =
-            |x: Term| (Storage::Cpu(CpuStorage::F64(vec![x.0.to_scalar().unwrap()])), ().into());
+        let fresh = |x: Term| {
+            crate::device::fresh(Storage::Cpu(CpuStorage::F64(vec![x.0.to_scalar().unwrap()])), &[])
+        };
         Ok((
             variables,
             ProductAndSquare::apply(terms.each_ref().map(Some), fresh)?.map(|output| output.0),

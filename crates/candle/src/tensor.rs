@@ -103,7 +103,7 @@ impl Tensor for Term {
         node::attach(op, fresh, parents, backward)
     }
 
-    fn handed(&self, gradient: Self, others: &[&Self]) -> Result<Self> {
+    fn handed<'a>(&self, gradient: Self, others: impl Iterator<Item = &'a Self>) -> Result<Self> {
         guard::guarded(self, gradient, others)
     }
 }

@@ -26,8 +26,8 @@ pub trait Op: Named + Clone {
     }
 
     /// The gradients of the wanted arguments, from those of the outputs that the loss reached. They
-    /// may have any floating dtype, and dims along which the argument was broadcast. An empty slot
-    /// stands for zeros.
+    /// may have any floating dtype, and dims along which the argument was broadcast. None is a view
+    /// of something saved. An empty slot stands for zeros.
     fn pullback<T: Tensor>(&self, _saved: &Saved<T>, _grads: &Slots<T>) -> Outcome<T, Slots<T>> {
         unreachable!("{} has no pullback", self.name())
     }
@@ -62,7 +62,7 @@ pub struct Saved<'a, T> {
 }
 
 fn specs<T: Tensor>(args: Args<T>) -> Slots<Spec> {
-    args.map(|arg| arg.map(|arg| Spec::new(&[arg.dims()], arg.dtype())))
+    from_fn(|at| args[at].map(|arg| Spec::new(&[arg.dims()], arg.dtype())))
 }
 
 fn tracked<T: Tensor>(op: &impl Op, args: Args<T>) -> [bool; SLOTS] {
@@ -81,7 +81,7 @@ fn run<T: Tensor>(
 pub fn fused<T: Tensor>(op: &impl Op, args: Args<T>) -> Outcome<T, Option<Slots<T>>> {
     if !tracked(op, args).contains(&true) {
         let fresh = run(op, args, &op.signature::<T>(&specs(args)))?;
-        return Ok(fresh.map(|fresh| fresh.map(|output| output.map(T::constant))));
+        return Ok(fresh.map(|mut fresh| from_fn(|at| fresh[at].take().map(T::constant))));
     }
     let Some(op) = op.with_pullback() else { return Ok(None) };
     let outputs = op.signature::<T>(&specs(args));
@@ -161,12 +161,13 @@ impl<T: Tensor, O: Op> Node<T, O> {
                 Some(gradient) => gradient.widened()?.sum_to(dims)?.converted(*dtype)?,
                 None => like.full(0.0, dims, *dtype)?,
             };
-            let others = [&pulled, &gradients, &grads, &saved.args, &saved.outputs];
-            let others: Vec<_> = others.into_iter().flatten().flatten().collect();
-            gradients[at] = Some(match &self.args[at] {
-                Some(arg) => arg.handed(gradient, &others)?,
+            let gradient = match &self.args[at] {
+                Some(arg) => {
+                    arg.handed(gradient, pulled.iter().chain(&gradients).chain(&grads).flatten())?
+                }
                 None => gradient,
-            });
+            };
+            gradients[at] = Some(gradient);
         }
         Ok(gradients)
     }

@@ -24,6 +24,7 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims> {
 /// # Errors
 /// If that many 8-byte elements could not be addressed. Zero dims do not excuse the others, since
 /// strides and reduced shapes leave them out.
+#[inline]
 pub fn element_count(op: &'static str, argument: &'static str, dims: &[usize]) -> Result<usize> {
     const LIMIT: usize = isize::MAX as usize / 8;
     let nonzero = dims.iter().try_fold(1usize, |count, &dim| count.checked_mul(dim.max(1)));

@@ -99,13 +99,15 @@ pub struct Spec {
 
 impl Spec {
     /// One whose shape is `parts` in a row, and that has no gradient.
+    #[inline]
     pub fn new(parts: &[&[usize]], dtype: Dtype) -> Self {
         let mut dims = Dims::new();
-        parts.iter().for_each(|part| dims.extend_from_slice(part));
+        parts.iter().copied().flatten().for_each(|&dim| dims.push(dim));
         Self { dims, dtype, differentiable: false }
     }
 
     /// The same, with a gradient if `differentiable`.
+    #[inline]
     #[must_use]
     pub fn with_gradient(self, differentiable: bool) -> Self {
         Self { differentiable, ..self }

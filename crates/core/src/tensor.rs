@@ -86,7 +86,7 @@ pub trait Tensor: Algebra + Debug + Send + Sync + 'static {
         backward: Backward<Self>,
     ) -> Outcome<Self>;
     /// A gradient of `self` as the framework should get it. `others` may share its storage.
-    fn handed(&self, gradient: Self, _others: &[&Self]) -> Outcome<Self> {
+    fn handed<'a>(&self, gradient: Self, _others: impl Iterator<Item = &'a Self>) -> Outcome<Self> {
         Ok(gradient)
     }
 

@@ -1,10 +1,12 @@
 //! Operations on Candle's CPU storage.
 
-use batchlin_core::{Named, Slots};
-use batchlin_cpu::{Slice, with_vec};
-use candle_core::{CpuStorage, WithDType};
+use std::array::from_fn;
 
-use super::view::{Held, View};
+use batchlin_core::{Named, Slots, Spec};
+use batchlin_cpu::{Slice, with_vec};
+use candle_core::{CpuStorage, Storage, WithDType};
+
+use super::view::{Fresh, Held, View, fresh};
 use crate::fault::Result;
 
 /// The storage from the view's first entry on.
@@ -23,11 +25,16 @@ fn slice(view: View<'_>) -> Option<Slice<'_>> {
     of!(F16 BF16 F32 F64 U32 I32 I64)
 }
 
-pub(super) fn run(op: &dyn Named, views: Slots<View>) -> Result<Option<Slots<CpuStorage>>> {
+pub(super) fn run(
+    op: &dyn Named,
+    views: Slots<View>,
+    specs: &Slots<Spec>,
+) -> Result<Option<Slots<Fresh>>> {
     let Some(kernel) = batchlin_cpu::kernel(op) else { return Ok(None) };
-    let made = kernel
-        .run(views.map(|view| view.map(View::placed)), views.map(|view| view.and_then(slice)))?;
-    Ok(Some(
-        made.map(|output| Some(with_vec!(output?, |vec| WithDType::to_cpu_storage_owned(vec)))),
-    ))
+    let mut made = kernel
+        .run(from_fn(|at| views[at].map(View::placed)), from_fn(|at| views[at].and_then(slice)))?;
+    Ok(Some(from_fn(|at| {
+        let storage = with_vec!(made[at].take()?, |vec| WithDType::to_cpu_storage_owned(vec));
+        Some(fresh(Storage::Cpu(storage), &specs[at].as_ref()?.dims))
+    })))
 }

@@ -7,7 +7,7 @@ use candle_core::backend::BackendDevice;
 use candle_core::cuda::CudaStorageSlice;
 use candle_core::{CudaDevice, CudaStorage, DType, Storage};
 
-use super::view::{Held, View, their_dtype};
+use super::view::{Fresh, Held, View, fresh, their_dtype};
 use crate::fault::Result;
 
 /// Evaluates `$body` with `$slice` bound to the typed buffer of a dtype that our kernels know.
@@ -86,11 +86,14 @@ pub(super) fn run(
     device: &CudaDevice,
     views: Slots<View>,
     specs: &Slots<Spec>,
-) -> Result<Option<Slots<Storage>>> {
+) -> Result<Option<Slots<Fresh>>> {
     let Some(kernel) = batchlin_cuda::kernel(op) else { return Ok(None) };
     let stream = &device.cuda_stream();
     let mut call =
         Call { op: op.name(), device, stream, views, specs, outputs: None, workspace: None };
     kernel.run(stream, views.map(|view| view.map(View::placed)), &mut call)?;
-    Ok(call.outputs.map(|outputs| outputs.map(|output| output.map(Storage::Cuda))))
+    let Some(outputs) = &mut call.outputs else { return Ok(None) };
+    Ok(Some(std::array::from_fn(|at| {
+        Some(fresh(Storage::Cuda(outputs[at].take()?), &specs[at].as_ref()?.dims))
+    })))
 }

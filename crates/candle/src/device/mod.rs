@@ -12,12 +12,14 @@ use candle_core::op::BackpropOp;
 use candle_core::{CpuStorage, DType, Device, Storage, Tensor};
 
 pub(crate) use self::lend::{address, with_views};
-pub(crate) use self::view::{Fresh, Held, View, forward_on_every_device, our_dtype, their_dtype};
+pub(crate) use self::view::{
+    Fresh, Held, View, forward_on_every_device, fresh, our_dtype, their_dtype,
+};
 use crate::fault::Result;
 
 /// A tensor outside the graph.
-pub(crate) fn tensor((storage, shape): Fresh) -> Tensor {
-    Tensor::from_storage(storage, shape, BackpropOp::none(), false)
+pub(crate) fn tensor(fresh: Fresh) -> Tensor {
+    Tensor::from_storage(fresh.0, fresh.1, BackpropOp::none(), false)
 }
 
 pub(crate) fn zero(device: &Device) -> Result<Fresh> {
@@ -27,7 +29,7 @@ pub(crate) fn zero(device: &Device) -> Result<Fresh> {
         Device::Cuda(device) => Storage::Cuda(device.zeros_impl(&shape, dtype)?),
         Device::Metal(device) => Storage::Metal(device.zeros_impl(&shape, dtype)?),
     };
-    Ok((storage, shape))
+    Ok(fresh(storage, &[]))
 }
 
 /// Runs an operation where its arguments are, if there is a kernel for it.
@@ -37,18 +39,12 @@ pub(crate) fn run(
     outputs: &Slots<Spec>,
 ) -> Result<Option<Slots<Fresh>>> {
     let first = filled(views.iter().flatten().next());
-    let storages = match first.storage {
-        Held::Cpu(_) => {
-            cpu::run(op, views)?.map(|made| made.map(|storage| storage.map(Storage::Cpu)))
-        }
+    match first.storage {
+        Held::Cpu(_) => cpu::run(op, views, outputs),
         #[cfg(feature = "cuda")]
-        Held::Cuda(storage) => cuda::run(op, &storage.device, views, outputs)?,
-        _ => run_through_host(op, &first.device(), views, outputs)?,
-    };
-    let shaped = |mut made: Slots<Storage>| {
-        std::array::from_fn(|at| Some((made[at].take()?, outputs[at].as_ref()?.dims[..].into())))
-    };
-    Ok(storages.map(shaped))
+        Held::Cuda(storage) => cuda::run(op, &storage.device, views, outputs),
+        _ => run_through_host(op, &first.device(), views, outputs),
+    }
 }
 
 fn run_through_host(
@@ -56,7 +52,7 @@ fn run_through_host(
     device: &Device,
     views: Slots<View>,
     outputs: &Slots<Spec>,
-) -> Result<Option<Slots<Storage>>> {
+) -> Result<Option<Slots<Fresh>>> {
     static WARNING: std::sync::Once = std::sync::Once::new();
     if batchlin_cpu::kernel(op).is_none() {
         return Ok(None);
@@ -78,23 +74,20 @@ fn run_through_host(
         };
     }
     let on_host = |at: usize| Some(View { storage: Held::Cpu(copies[at].as_ref()?), ..views[at]? });
-    let mut uploaded: Slots<Storage> = Default::default();
-    for (at, storage) in filled(cpu::run(op, std::array::from_fn(on_host))?).into_iter().enumerate()
-    {
-        let Some((storage, spec)) = storage.zip(outputs[at].as_ref()) else { continue };
-        uploaded[at] = Some(match device {
-            Device::Cpu => Storage::Cpu(storage),
-            Device::Cuda(device) => Storage::Cuda(device.storage_from_cpu_storage_owned(storage)?),
+    let mut made = filled(cpu::run(op, std::array::from_fn(on_host), outputs)?);
+    for (own, shape) in made.iter_mut().flatten().map(|fresh| &mut **fresh) {
+        let Storage::Cpu(storage) = own else { continue };
+        *own = match device {
+            Device::Cpu => continue,
+            Device::Cuda(device) => Storage::Cuda(device.storage_from_cpu_storage(storage)?),
             // Metal cannot make an empty buffer.
-            Device::Metal(device) if spec.count() == 0 => {
+            Device::Metal(device) if shape.elem_count() == 0 => {
                 Storage::Metal(device.zeros_impl(&1.into(), storage.dtype())?)
             }
-            Device::Metal(device) => {
-                Storage::Metal(device.storage_from_cpu_storage_owned(storage)?)
-            }
-        });
+            Device::Metal(device) => Storage::Metal(device.storage_from_cpu_storage(storage)?),
+        };
     }
-    Ok(Some(uploaded))
+    Ok(Some(made))
 }
 
 #[cfg(test)]
@@ -119,7 +112,7 @@ mod tests {
         let args = batchlin_core::slots([Some(&a)]);
         let [.., det, _] =
             filled(with_views(args, |views| run_through_host(&op, &Device::Cpu, views, &outputs))?);
-        assert_eq!(tensor((filled(det), ().into())).to_scalar::<f32>()?, -6.0);
+        assert_eq!(tensor(filled(det)).to_scalar::<f32>()?, -6.0);
         Ok(())
     }
 }

@@ -4,8 +4,12 @@ use batchlin_core::Dtype;
 use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, DType, Device, Layout, MetalStorage, Shape, Storage};
 
-/// An output outside any tensor.
-pub(crate) type Fresh = (Storage, Shape);
+/// An output outside any tensor. In a box, slots of them are quick to move.
+pub(crate) type Fresh = Box<(Storage, Shape)>;
+
+pub(crate) fn fresh(storage: Storage, dims: &[usize]) -> Fresh {
+    Box::new((storage, dims.into()))
+}
 
 const DTYPES: [(DType, Dtype); 7] = [
     (DType::F16, Dtype::F16),
@@ -88,7 +92,7 @@ macro_rules! forward_on_every_device {
             $($storage: &candle_core::$type, $layout: &candle_core::Layout),+
         ) -> candle_core::Result<(candle_core::$type, candle_core::Shape)> {
             use $crate::device::{Held, View};
-            match self.forward(&[$(View { storage: Held::$device($storage), layout: $layout }),+])? {
+            match *self.forward(&[$(View { storage: Held::$device($storage), layout: $layout }),+])? {
                 (candle_core::Storage::$device(storage), shape) => Ok((storage, shape)),
                 _ => $crate::fault::refuse("forward", "result", "the input's device", "another"),
             }

@@ -56,7 +56,8 @@ impl Kernel for LuCall {
             }
             bytes => run(job, inputs, outputs, allocate(op, bytes)?.spare_capacity_mut()),
         }?;
-        let mut owned = Slots::from(owned.map(|floats| floats, Owned::U32));
+        let Outputs { packed, pivots, info, result, second } = owned;
+        let mut owned = [packed, pivots.map(Owned::U32), info.map(Owned::U32), result, second];
         for (output, len) in owned.iter_mut().flatten().zip(Slots::from(lens).into_iter().flatten())
         {
             // SAFETY: the room was reserved for this length, and a successful run has written all of it.

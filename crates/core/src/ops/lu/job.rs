@@ -181,6 +181,7 @@ impl Job {
     }
 
     /// The number of items.
+    #[inline]
     pub fn count(&self) -> usize {
         self.a.layout.batch.count()
     }
@@ -214,6 +215,7 @@ impl Job {
     }
 
     /// How many columns the task substitutes through the factors.
+    #[inline]
     pub fn sides(&self) -> usize {
         match self.task {
             Task::Factor | Task::Info | Task::Det { .. } => 0,
