@@ -84,10 +84,12 @@ fn agrees(
     // The half types round only once.
     let tolerance =
         unit_roundoff(dtype) * if dtype.size_in_bytes() == 2 { 8.0 } else { case.roundings(n) };
+    let entries = expected.result.len() as f64;
     let all = |outcome: Outcome| [vec![outcome.result], outcome.gradients].concat();
     for (at, (got, expected)) in all(got).iter().zip(all(expected)).enumerate() {
-        let bound =
-            tolerance * expected.iter().fold(case.terms(), |largest, x| largest.max(x.abs()));
+        // A shared operand's gradient is a sum of this many terms, whose errors add at random.
+        let terms = case.terms() * (entries / expected.len() as f64).max(1.0).sqrt();
+        let bound = tolerance * expected.iter().fold(terms, |largest, x| largest.max(x.abs()));
         ensure!(got.len() == expected.len() && expected.iter().all(|x| x.is_finite()));
         let wrong = got
             .iter()

@@ -99,9 +99,8 @@ impl Case for (Task, Form) {
         Ok(())
     }
 
-    fn roundings(self, m: usize) -> f64 {
-        // The gradient of a constant band is a sum of m terms that cancel.
-        30.0 + if self.1 == Form::Interleaved { m as f64 } else { 0.0 }
+    fn roundings(self, _: usize) -> f64 {
+        30.0
     }
 
     fn terms(self) -> f64 {
