@@ -3,8 +3,8 @@
 // GROUP threads work on one matrix. A team is what synchronizes: a warp with one or more groups, or
 // a block that is one group. A team's matrices are neighbours, so it copies them together.
 #pragma once
-#include "tile/copy.cuh"
 #include "lu/scalar.cuh"
+#include "tile/copy.cuh"
 
 constexpr int M = A_ROWS, N = A_COLS;
 constexpr int TEAM = GROUP > WARP ? GROUP : WARP;

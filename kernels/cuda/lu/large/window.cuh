@@ -1,7 +1,7 @@
 // Rectangles of matrices in global memory.
 #pragma once
-#include "tile/copy.cuh"
 #include "lu/scalar.cuh"
+#include "tile/copy.cuh"
 
 // With W > 1 its rows are contiguous, and it starts and ends at aligned packs of W entries.
 template <class E, int W_>
