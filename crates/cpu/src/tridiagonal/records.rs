@@ -180,7 +180,7 @@ impl<'a, N: Number> Records<'a, N> {
 
     /// Calls `work` with the number and the records of each system that is not settled, and returns
     /// whether any of those is doubted afterwards.
-    fn for_systems(&mut self, work: &(dyn Fn(usize, &mut [Record<N::Single>]) + Sync)) -> bool {
+    fn for_systems(&mut self, work: impl Fn(usize, &mut [Record<N::Single>]) + Sync) -> bool {
         let (Plan { count, chunks, .. }, records) = (*self.plan, self.records);
         // SAFETY: `at` checks the bounds, and a system's records belong to one thread at a time.
         let of = |system: usize| unsafe {
@@ -198,7 +198,7 @@ impl<'a, N: Number> Records<'a, N> {
     /// Finds the ends of each chunk, and reports info. Returns whether any system is doubted.
     pub fn find_ends(&mut self, round: Round) -> bool {
         let (job, method) = (self.job, round.method(self.job.problem.method));
-        self.for_systems(&|system, records| {
+        self.for_systems(|system, records| {
             let (whole, mut findings) = merge_all(method, records);
             let ends = N::Real::vectorize(
                 #[inline(always)]
@@ -212,7 +212,7 @@ impl<'a, N: Number> Records<'a, N> {
 
     /// Settles the systems of which no chunk is doubted. Returns whether there are others.
     pub fn settle(&mut self) -> bool {
-        self.for_systems(&|_, records| {
+        self.for_systems(|_, records| {
             if !records.iter().any(|record| holds(record.findings.doubted)) {
                 records.iter_mut().for_each(|record| record.settled = Vector::of(1.0));
             }
