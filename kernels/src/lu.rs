@@ -5,6 +5,8 @@ use crate::{COMMON, Kernel, Source};
 const ON_CHIP_HEADERS: &[Source] = &[
     COMMON,
     source!("tile/copy.cuh"),
+    source!("tile/scalar.cuh"),
+    source!("tile/view.cuh"),
     source!("lu/cofactors.cuh"),
     source!("lu/diagonal.cuh"),
     source!("lu/norms.cuh"),
@@ -20,6 +22,8 @@ const LARGE_HEADERS: &[Source] = &[
     COMMON,
     source!("cluster.cuh"),
     source!("tile/copy.cuh"),
+    source!("tile/scalar.cuh"),
+    source!("tile/view.cuh"),
     source!("lu/cofactors.cuh"),
     source!("lu/diagonal.cuh"),
     source!("lu/norms.cuh"),

@@ -97,11 +97,11 @@ pub fn matrices(x: &Tensor) -> Result<Vec<Matrix>> {
         .collect())
 }
 
-/// Every entry is within `tolerance` times the largest expected one.
+/// Every entry is within `tolerance` times the largest finite expected one.
 #[track_caller]
 pub fn assert_close(got: &Tensor, expected: &[f64], tolerance: f64) {
-    let got = values(got).unwrap();
-    let bound = tolerance * expected.iter().fold(0f64, |largest, x| largest.max(x.abs()));
+    let (got, finite) = (values(got).unwrap(), expected.iter().filter(|x| x.is_finite()));
+    let bound = tolerance * finite.fold(0f64, |largest, x| largest.max(x.abs()));
     assert_eq!(got.len(), expected.len());
     for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
         assert!(

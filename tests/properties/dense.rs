@@ -115,7 +115,14 @@ fn factors_multiply_out_to_their_matrix(device: &Device) -> Result<()> {
 }
 
 fn solutions_are_right_or_nan(device: &Device) -> Result<()> {
-    let cases = (batch(), size(), select(vec![0, 1, 1, 3, 20]), float(), 0..3, seed());
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Route {
+        Matrix,
+        Factors,
+        Transposed,
+    }
+    let route = select(vec![Route::Matrix, Route::Factors, Route::Transposed]);
+    let cases = (batch(), size(), select(vec![0, 1, 1, 3, 20]), float(), route, seed());
     check(200, cases, |(batch, n, sides, dtype, route, seed)| {
         let rng = &mut generator(seed);
         let (own, theirs) = (shared(rng, &batch), shared(rng, &batch));
@@ -127,9 +134,9 @@ fn solutions_are_right_or_nan(device: &Device) -> Result<()> {
         );
         let lu = a.tensor.lu()?;
         let x = match route {
-            0 => a.tensor.solve(&b.tensor)?,
-            1 => lu.solve(&b.tensor)?,
-            _ => lu.solve_transposed(&b.tensor)?,
+            Route::Matrix => a.tensor.solve(&b.tensor)?,
+            Route::Factors => lu.solve(&b.tensor)?,
+            Route::Transposed => lu.solve_transposed(&b.tensor)?,
         };
         ensure!(x.dtype() == dtype && x.dims() == [&batch[..], &[n, sides]].concat(), "{x:?}");
         a.ensure_unchanged().and(b.ensure_unchanged())?;
@@ -148,7 +155,8 @@ fn solutions_are_right_or_nan(device: &Device) -> Result<()> {
                 ensure!(!is_finite(x), "item {item}: a finite solution for {b:?}");
             } else if *unharmed || is_finite(x) {
                 // Only a tiny pivot may make a solution overflow.
-                let matrix = if route == 2 { matrix.transposed() } else { matrix.clone() };
+                let matrix =
+                    if route == Route::Transposed { matrix.transposed() } else { matrix.clone() };
                 let (error, underflow) =
                     (matrix.times(x).distance(b), (n * n) as f64 * smallest(dtype));
                 let bound = matrix.norm() * (x.norm() * unit_roundoff(dtype))
@@ -207,22 +215,23 @@ fn each_item_of_a_view_has_the_bits_of_its_plain_copy(device: &Device) -> Result
 
 fn items_that_no_gradient_reaches_get_zero(device: &Device) -> Result<()> {
     let sizes = select(vec![1, 3, 8, 43]);
+    let functions: Vec<fn(&Tensor, &Tensor) -> candle_core::Result<Tensor>> = vec![
+        |a, b| a.solve(b),
+        |a, _| a.inv(),
+        |a, _| a.det(),
+        |a, _| Ok(a.slogdet()?.1),
+        |a, _| Ok(a.lu()?.packed().clone()),
+    ];
     check(
         80,
-        (1..20usize, sizes, select(FLOATS.to_vec()), 0..5, seed()),
-        |(count, n, dtype, op, seed)| {
+        (1..20usize, sizes, select(FLOATS.to_vec()), select(functions), seed()),
+        |(count, n, dtype, function, seed)| {
             let rng = &mut generator(seed);
             let (a, b) = (
                 Operand::new(rng, &[count], (n, n), dtype, device)?,
                 uniform(rng, &[n, 2], dtype, device)?,
             );
-            let of = |a: &Tensor| match op {
-                0 => a.solve(&b),
-                1 => a.inv(),
-                2 => a.det(),
-                3 => Ok(a.slogdet()?.1),
-                _ => Ok(a.lu()?.packed().clone()),
-            };
+            let of = |a: &Tensor| function(a, &b);
             let Some(chosen) = a.items.iter().position(|&(_, unharmed)| unharmed) else {
                 return Ok(());
             };

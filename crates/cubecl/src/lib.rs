@@ -11,12 +11,11 @@
 
 mod kernel;
 mod launch;
-mod layout;
 mod lu;
-mod number;
 mod permutation;
 mod product;
 mod tensors;
+mod tile;
 mod tridiagonal;
 
 pub use kernel::kernel;

@@ -10,7 +10,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use crate::launch::Launcher;
-use crate::layout::{Strided, StridedLaunch, unit_number, walk};
+use crate::tile::layout::{Strided, StridedLaunch, unit_number, walk};
 
 /// The most pivots that a unit follows an entry through.
 const FOLLOWED: usize = 4096;

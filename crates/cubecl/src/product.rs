@@ -11,7 +11,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use crate::launch::Launcher;
-use crate::layout::{Strided, strided, unit_number};
+use crate::tile::layout::{Strided, strided, unit_number};
 
 /// Sums are split only while the units are fewer than this.
 const ENOUGH_UNITS: usize = 1 << 18;

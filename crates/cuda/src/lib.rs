@@ -8,6 +8,7 @@ mod lu;
 mod permutation;
 mod runtime;
 mod tensors;
+mod tile;
 pub mod tridiagonal;
 
 pub use cudarc;

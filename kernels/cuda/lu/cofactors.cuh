@@ -7,9 +7,9 @@ DEVICE int clamped(i64 exponent, int least, int most) {
   return max(i64(least), min(i64(most), exponent));
 }
 
-// The gradient is the transposed inverse of the identity times `start`, after `finish` and `gain`.
+// The gradient is the transposed inverse of the identity times `start`, after `finish` and `alpha`.
 struct Weight {
-  T start = 1, gain;
+  T start = 1, alpha;
   // The incoming gradient times the determinant, with each zero pivot taken as one.
   Product whole;
   int octaves = 0;
@@ -18,7 +18,7 @@ struct Weight {
   DEVICE Weight(T grad, Product product, Health health, bool breakdown)
       : whole(product * Product::of(grad)), singular(health.singular()) {
     const bool unknown = health.broken || (singular && (LOG || breakdown));
-    gain = grad == 0 ? T(0) : unknown ? not_a_number<T>() : LOG ? grad : T(1);
+    alpha = grad == 0 ? T(0) : unknown ? not_a_number<T>() : LOG ? grad : T(1);
     if (LOG) return;
     const int taken = clamped(whole.exponent, -90, 60);
     start = T(ldexp(whole.mantissa, taken));
@@ -28,7 +28,7 @@ struct Weight {
   // Completes column `j`, which is `line(0..n)`. If the inverse is of no use, it starts again.
   template <class Factors, class Pivot, class Line>
   DEVICE void finish(Factors a, Pivot pivot, int n, int j, Line line) const {
-    if (LOG || gain != 1) return;
+    if (LOG || alpha != 1) return;
     bool usable = !singular;
 #pragma unroll 8
     for (int i = 0; i < n; i++) usable &= is_finite(line(i));

@@ -1,6 +1,7 @@
 // What a launch is asked to do. Mirrors `Job` in batchlin-core and `Arguments` in batchlin-cuda.
 #pragma once
-#include "common.cuh"
+#include "tile/scalar.cuh"
+#include "tile/view.cuh"
 
 enum Source { PIVOTED, UNPIVOTED, FACTORS, LOWER, UPPER, UNIT_LOWER, UNIT_UPPER };
 enum Task {
@@ -24,7 +25,6 @@ constexpr bool TRIANGULAR = SOURCE >= LOWER;
 constexpr bool IS_LOWER = SOURCE == LOWER || SOURCE == UNIT_LOWER;
 constexpr bool IS_UNIT = SOURCE >= UNIT_LOWER;
 
-using T = TypeOf<COMPUTE_TYPE>;
 using Result = TypeOf<RESULT_TYPE>;
 using Second = TypeOf<SECOND_TYPE>;
 
@@ -32,13 +32,6 @@ using Second = TypeOf<SECOND_TYPE>;
 constexpr bool in_triangle(int row, int col) {
   return row == col ? !IS_UNIT : (row > col) == IS_LOWER;
 }
-
-template <class E>
-struct View {
-  const E* data;
-  u64 row_stride, col_stride;
-  BatchMap batch;
-};
 
 struct Arguments {
   u64 count, rows, cols;  // of `a`

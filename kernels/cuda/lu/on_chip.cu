@@ -23,7 +23,7 @@ struct alignas(16) Shared {
   alignas(16) T solutions[OUTER_PRODUCT ? SLOTS * X_STRIDE : 1];
   alignas(16) Place places[SLOTS];
   // What each slot's result is multiplied by; zero gives zeros whatever the tile holds.
-  alignas(16) T gains[SLOTS];
+  alignas(16) T alphas[SLOTS];
   alignas(16) u32 records[SLOTS * Records::STRIDE];
   Bid bids[2 * TEAM / WARP];
 };
@@ -131,12 +131,12 @@ struct Worker {
   }
 
   // An item whose incoming gradient is all zero gets zeros, whatever else it holds.
-  DEVICE T gradient_gain(T gain) const {
+  DEVICE T unless_silent(T alpha) const {
     bool nonzero = false;
     each_side_entry([&](int i, int j) { nonzero |= sides(slot)(i, j) != 0; });
     const bool any = group_any(nonzero);
     team_sync();
-    return any ? gain : T(0);
+    return any ? alpha : T(0);
   }
 
   template <bool FLIPPED>
@@ -145,19 +145,19 @@ struct Worker {
   }
 
   // The rules are derived in batchlin-core. Each leaves its result in the tile and returns its
-  // gain.
+  // alpha.
   DEVICE T run_task(Health health) const {
-    const T gain = health.regular() ? T(1) : not_a_number<T>();
+    const T alpha = health.regular() ? T(1) : not_a_number<T>();
     const Lines<false> columns{matrix(slot), sides(slot), lane};
     const Lines<true> rows{matrix(slot), sides(slot), lane};
     if constexpr (TASK == SOLVE || TASK == INVERSE) {
       if constexpr (TASK == INVERSE) set_identity(1);
       solve<TRANSPOSED>();
-      return gain;
+      return alpha;
     } else if constexpr (TASK == DET_GRAD) {
       return det_gradient(health);
     } else {
-      const T masked = gradient_gain(TASK == INVERSE_GRAD ? -gain : gain);
+      const T masked = unless_silent(TASK == INVERSE_GRAD ? -alpha : alpha);
       if constexpr (TASK == SOLVE_GRAD) {
         solve<!TRANSPOSED>();
       } else if constexpr (TASK == INVERSE_GRAD) {
@@ -190,7 +190,7 @@ struct Worker {
     team_sync();
     for (int j = lane; j < N && has_unit(); j += GROUP)
       weight.finish(entries(), pivots(), N, j, [&](int i) -> T& { return sides(slot)(i, j); });
-    return weight.gain;
+    return weight.alpha;
   }
 
   DEVICE void condition(Health health) const {
@@ -211,7 +211,7 @@ struct Worker {
   }
 
   DEVICE T gained(int s, T value) const {
-    return shared.gains[s] == 0 ? T(0) : shared.gains[s] * value;
+    return shared.alphas[s] == 0 ? T(0) : shared.alphas[s] * value;
   }
 
   DEVICE void store_sides() const {
@@ -264,8 +264,8 @@ struct Worker {
     } else if constexpr (TASK == RCOND) {
       condition(found);
     } else if constexpr (HAS_SIDES) {
-      const T gain = run_task(found);
-      if (lane == 0) shared.gains[slot] = gain;
+      const T alpha = run_task(found);
+      if (lane == 0) shared.alphas[slot] = alpha;
       team_sync();
       store_sides();
       if constexpr (OUTER_PRODUCT) store_outer_product();

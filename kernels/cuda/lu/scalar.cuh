@@ -1,64 +1,11 @@
-// Arithmetic on single numbers, and reductions over a few lanes.
+// Pivots: bidding to be one, and dividing by one.
 #pragma once
 #include "lu/job.cuh"
 
-constexpr bool SINGLE = sizeof(T) == 4;
-constexpr int WIDEST = 16 / sizeof(T);  // the entries of the widest access
 constexpr u32 NONE = 0xffffffffu;
-
-DEVICE bool is_finite(T x) { return x - x == 0; }
-
-// Division by one value, many times. A reciprocal and one correction give a quotient that is exact
-// whenever it can be, without the branches of `/`. Scaling keeps the reciprocal normal.
-struct Divisor {
-  T scale, value, inverse;
-
-  Divisor() = default;
-  DEVICE explicit Divisor(T x) {
-    constexpr T UP = SINGLE ? 0x1p64 : 0x1p512, LARGE = SINGLE ? 0x1p125 : 0x1p1021;
-    scale = fabs(x) < 1 / UP ? UP : fabs(x) > LARGE ? T(0.125) : T(1);
-    value = x * scale;
-    inverse = reciprocal(value);
-  }
-
-  DEVICE T operator()(T x) const {
-    x *= scale;
-    const T q = x * inverse;
-    return fma(fma(-q, value, x), inverse, q);
-  }
-
- private:
-  static DEVICE float reciprocal(float x) {
-    float r;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
-    return r;
-  }
-  static DEVICE double reciprocal(double x) {
-    double r;
-    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
-    return fma(fma(-x, r, 1.0), r, r);
-  }
-};
 
 // Below a zero pivot there is nothing to eliminate, so the column stays as it is.
 DEVICE Divisor pivot_divisor(T pivot) { return Divisor(pivot == 0 ? T(1) : pivot); }
-
-// Combines a value over each aligned run of LANES lanes, and gives all of them the result.
-template <int LANES, class V, class Combine>
-DEVICE V across(V value, Combine combine) {
-  static_assert(LANES <= WARP && (LANES & (LANES - 1)) == 0 && sizeof(V) % 4 == 0);
-#pragma unroll
-  for (int step = LANES / 2; step > 0; step /= 2) {
-    u32 words[sizeof(V) / 4];
-    memcpy(words, &value, sizeof(V));
-#pragma unroll
-    for (u32& word : words) word = __shfl_xor_sync(ALL_LANES, word, step);
-    V other;
-    memcpy(&other, words, sizeof(V));
-    value = combine(value, other);
-  }
-  return value;
-}
 
 // The larger of two norms, or NaN if either is.
 DEVICE T larger(T a, T b) { return a > b || a != a ? a : b; }

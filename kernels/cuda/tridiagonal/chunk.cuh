@@ -11,7 +11,7 @@ enum Finding : u32 {
   SINGULAR = 1,
   NOT_FINITE = 2,
   // The right side is not all zero. Tracked for gradients only.
-  DRIVEN = 4,
+  REACHED = 4,
   // The run needs a careful elimination.
   UNSAFE = 8,
   // The run takes no part in this pass.
@@ -99,9 +99,9 @@ struct Chunk {
   }
 
   DEVICE u32 findings() const {
-    bool driven = false;
+    bool reached = false;
 #pragma unroll
-    for (int i = 0; i < ROWS; i++) driven |= GRADIENT && !is_zero(rhs[0][i]);
-    return driven ? DRIVEN : 0;
+    for (int i = 0; i < ROWS; i++) reached |= GRADIENT && !is_zero(rhs[0][i]);
+    return reached ? REACHED : 0;
   }
 };

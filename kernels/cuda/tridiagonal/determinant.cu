@@ -76,10 +76,10 @@ extern "C" __global__ void tridiagonal_determinant(const __grid_constant__ Argum
   const auto stacked = [&](int band, i64 row) {
     return band * p.rows * p.systems + output + row * p.output.row;
   };
-  bool driven = ORDER != 2;
+  bool reached = ORDER != 2;
   const auto widened = [&](int band, i64 row, Real value) {
     Wide w{{value}, 0};
-    if (ORDER == 2) driven |= (w.values[VALUES - 1] = Real(p.extra[stacked(band, row)])) != 0;
+    if (ORDER == 2) reached |= (w.values[VALUES - 1] = Real(p.extra[stacked(band, row)])) != 0;
     return normalized(w);
   };
   const auto entry = [&](int band, i64 row) {
@@ -123,7 +123,7 @@ extern "C" __global__ void tridiagonal_determinant(const __grid_constant__ Argum
 
   // Along a direction of zero nothing changes, even in a singular system.
   const auto store = [&](int band, i64 row, double slope) {
-    p.output.data[stacked(band, row)] = Stored(Real(driven ? slope : 0));
+    p.output.data[stacked(band, row)] = Stored(Real(reached ? slope : 0));
   };
   store(0, 0, 0);
   store(2, p.rows - 1, 0);

@@ -28,7 +28,7 @@ DEVICE Solution substitute(const typename Way::Solved (&solved)[ROWS - 2], const
 }
 
 // Each band's gradient is minus the adjoint solution times the conjugate of what it multiplies.
-DEVICE void store_band_gradients(const Problem& p, i64 system, Span span, bool driven,
+DEVICE void store_band_gradients(const Problem& p, i64 system, Span span, bool reached,
                                  const Number (&adjoint)[ROWS]) {
   const i64 stride = p.output.row, offset = system + span.start * stride;
   const i64 end = span.start + span.count;
@@ -42,7 +42,7 @@ DEVICE void store_band_gradients(const Problem& p, i64 system, Span span, bool d
     if (!band) return;
 #pragma unroll
     for (int i = 0; i < ROWS; i++)
-      products[i] = driven && i != unused_row ? -(adjoint[i] * conjugate(factor(i))) : number(0);
+      products[i] = reached && i != unused_row ? -(adjoint[i] * conjugate(factor(i))) : number(0);
     store_rows(band + offset, stride, span.count, products);
   };
   store(p.more_outputs[0], opens && !p.periodic ? 0 : -1,
@@ -56,7 +56,7 @@ DEVICE void store(const Tile& tile, const Solution& solution, u32 findings) {
   const Problem& p = tile.problem;
   const Span span = tile.span();
   // A system that no gradient reaches gets zeros, even if it is singular.
-  const bool driven = !GRADIENT || findings & DRIVEN;
+  const bool reached = !GRADIENT || findings & REACHED;
   const Family family = tile.family();
 #pragma unroll
   for (int k = 0; k < SIDES; k++) {
@@ -64,8 +64,8 @@ DEVICE void store(const Tile& tile, const Solution& solution, u32 findings) {
     const u64 system = p.output.offset(family.system(k));
     Number rows[ROWS];
 #pragma unroll
-    for (int i = 0; i < ROWS; i++) rows[i] = driven ? solution.x[i + 1].at[k] : number(0);
-    if (GRADIENT) store_band_gradients(p, system, span, driven, rows);
+    for (int i = 0; i < ROWS; i++) rows[i] = reached ? solution.x[i + 1].at[k] : number(0);
+    if (GRADIENT) store_band_gradients(p, system, span, reached, rows);
     store_rows(p.output.data + system + span.start * p.output.row, p.output.row, span.count, rows);
   }
 }

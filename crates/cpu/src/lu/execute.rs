@@ -7,12 +7,12 @@ use std::ops::Range;
 use batchlin_core::{Element, Error, Result, spans};
 
 use super::call::Call;
-use super::lanes::Lanes;
-use super::plan::{Kernel, Plan, plan};
+use super::plan::{Path, Plan, plan};
 use super::rows::Rows;
 use super::{tiny, worker};
 use crate::pages;
 use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::tile::Lanes;
 
 struct Piece<'a, T> {
     call: &'a Call<'a>,
@@ -59,7 +59,7 @@ pub(super) unsafe fn execute(call: Call, workspace: &mut [MaybeUninit<u8>]) -> R
             workspace.len(),
         ));
     }
-    let (call, in_lanes) = (&Call { members, ..call }, kernel == Kernel::Lanes);
+    let (call, in_lanes) = (&Call { members, ..call }, kernel == Path::Lanes);
     pages::for_ranges_zeroed(groups, teams, workspace, scratch_bytes, &|groups, scratch| match job
         .compute()
     {

@@ -108,7 +108,7 @@ impl<'a, E: Vector, R: Regime<Entry = E>> Factors<'a, R> {
 
     /// One in the regular lanes, and NaN in the others.
     #[inline(always)]
-    pub fn gain(&self) -> E {
+    pub fn alpha(&self) -> E {
         E::select(E::or(self.singular, self.broken), E::of(f64::NAN), E::of(1.0))
     }
 

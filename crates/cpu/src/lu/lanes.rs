@@ -1,16 +1,12 @@
 //! Small matrices, one a lane. Every lane runs the textbook loops; pivoting is by masked blends.
 
-use std::marker::PhantomData;
-
 use batchlin_core::{Job, Pivoting};
 use num_traits::AsPrimitive;
 
 use super::regime::Regime;
 use crate::simd::{Float, Vector};
 use crate::tile::ahead::Ahead;
-use crate::tile::{Packing, Part, Team, Tile};
-
-pub(super) struct Lanes<V>(PhantomData<V>);
+use crate::tile::{Lanes, Part, Team, Tile};
 
 /// Evaluates `$body` with `$n` as a constant where it is tiny, so that the loops over it unroll.
 macro_rules! unrolled {
@@ -198,11 +194,6 @@ fn apply<V: Vector, const SOLVE: bool>(t: Part<V>, x: &mut Tile<V>) {
             in_runs!(x.cols, |left, W| apply_to::<V, W, SOLVE>(&t, x, left));
         },
     )
-}
-
-impl<V: Vector> Packing for Lanes<V> {
-    type Wide = V;
-    type Entry = V;
 }
 
 impl<V: Vector> Regime for Lanes<V> {

@@ -7,12 +7,12 @@ use batchlin_core::{Source, Task};
 use super::blocks;
 use super::call::Call;
 use super::regime::Regime;
-use super::tasks::amplify;
+use super::tasks::scale_lanes;
 use crate::simd::Vector;
 use crate::tile::transfer::store;
 use crate::tile::{Team, Tile};
 
-/// Writes it, if the job asks for it, from the `adjoint` that has been multiplied by `gain`. It
+/// Writes it, if the job asks for it, from the `adjoint` that has been multiplied by `alpha`. It
 /// works in `solutions` and `product`.
 ///
 /// # Safety
@@ -21,7 +21,7 @@ use crate::tile::{Team, Tile};
 pub(super) unsafe fn matrix_gradient<E: Vector, R: Regime<Entry = E>>(
     call: &Call,
     items: Range<usize>,
-    (adjoint, gain): (&[E], E),
+    (adjoint, alpha): (&[E], E),
     [solutions, product]: [&mut [E]; 2],
     team: &mut Team<E>,
 ) {
@@ -29,7 +29,7 @@ pub(super) unsafe fn matrix_gradient<E: Vector, R: Regime<Entry = E>>(
     let (n, sides) = (job.a.layout.rows, job.sides());
     let (mut solutions, mut product) = (Tile::new(solutions, n, sides), Tile::new(product, n, n));
     call.load_sides::<R>(true, items.clone(), &mut solutions);
-    amplify(solutions.data, gain);
+    scale_lanes(solutions.data, alpha);
     let (left, right) = match job.task {
         Task::SolveGrad { transposed: true } => (&*solutions.data, adjoint),
         _ => (adjoint, &*solutions.data),

@@ -2,11 +2,11 @@
 
 use batchlin_core::{Element, Job, Source};
 
-use super::lanes::Lanes;
 use super::rows::Rows;
 use super::{blocks, worker};
 use crate::parallel;
 use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::tile::Lanes;
 
 /// The largest matrices that go one a lane, by the bytes of a vector: `(bytes, f32, f64)`.
 const LANES_UP_TO: [(usize, usize, usize); 2] = [(32, 40, 36), (0, 16, 12)];
@@ -29,7 +29,7 @@ fn in_lanes<V: Vector>(job: &Job) -> bool {
 
 /// How matrices lie in vectors.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kernel {
+pub(super) enum Path {
     Lanes,
     Rows,
     /// Rows, with some of the work in strips.
@@ -39,7 +39,7 @@ pub(super) enum Kernel {
 /// How a job is spread over threads.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
-    pub kernel: Kernel,
+    pub kernel: Path,
     /// The tiles' worth of items.
     pub groups: usize,
     /// The tiles that are worked on at once.
@@ -78,9 +78,9 @@ impl<T: Float> Routine<T> for Request<'_> {
             members -= 1;
         }
         let kernel = match in_lanes {
-            true => Kernel::Lanes,
-            false if blocks::columns(job) > 0 => Kernel::Blocks,
-            false => Kernel::Rows,
+            true => Path::Lanes,
+            false if blocks::columns(job) > 0 => Path::Blocks,
+            false => Path::Rows,
         };
         Plan { kernel, groups, teams, members, scratch_bytes: scratch(members) }
     }

@@ -16,28 +16,28 @@ use crate::storage::Output;
 use crate::tile::transfer::store;
 use crate::tile::{Team, Tile};
 
-/// Multiplies each lane by its gain. A gain of zero gives zeros, whatever the lane holds.
+/// Multiplies each lane by its alpha. An alpha of zero gives zeros, whatever the lane holds.
 #[inline(always)]
-pub(super) fn amplify<E: Vector>(x: &mut [E], gain: E) {
-    if E::any(E::not(gain.eq(E::of(1.0)))) {
-        let silent = gain.eq(E::zero());
+pub(super) fn scale_lanes<E: Vector>(x: &mut [E], alpha: E) {
+    if E::any(E::not(alpha.eq(E::of(1.0)))) {
+        let silent = alpha.eq(E::zero());
         for x in x {
-            *x = E::select(silent, E::zero(), *x * gain);
+            *x = E::select(silent, E::zero(), *x * alpha);
         }
     }
 }
 
-/// `gain`, or zero in the lanes whose incoming gradient is all zero.
+/// `alpha`, or zero in the lanes whose incoming gradient is all zero.
 #[inline(always)]
-fn gradient_gain<E: Vector>(grad: &[E], gain: E) -> E {
+fn unless_silent<E: Vector>(grad: &[E], alpha: E) -> E {
     let mut silent = E::zero().eq(E::zero());
     for entry in grad {
         silent = E::and(silent, entry.eq(E::zero()));
         if !E::any(silent) {
-            return gain;
+            return alpha;
         }
     }
-    E::select(silent, E::zero(), gain)
+    E::select(silent, E::zero(), alpha)
 }
 
 /// The factors of some items, and tiles to work in.
@@ -95,12 +95,12 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
             return None;
         }
 
-        let mut gain = self.factors.gain();
+        let mut alpha = self.factors.alpha();
         let inverts = matches!(job.task, Task::Inverse | Task::DetGrad { .. });
         if !inverts {
             self.call.load_sides::<R>(false, self.items.clone(), &mut self.x);
             if !matches!(job.task, Task::Solve { .. }) {
-                gain = gradient_gain(self.x.data, gain);
+                alpha = unless_silent(self.x.data, alpha);
             }
         }
         let transposed = match job.task {
@@ -110,7 +110,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         };
         match job.task {
             Task::FactorGrad => self.factor_gradient(),
-            Task::DetGrad { log } => gain = self.det_gradient(log),
+            Task::DetGrad { log } => alpha = self.det_gradient(log),
             Task::Inverse => {
                 self.factors.invert(&mut self.x, E::of(1.0), transposed, &mut self.team)
             }
@@ -122,9 +122,9 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
             R::transpose(&self.x, y);
             self.factors.solve(y, false, &mut self.team);
             R::transpose(y, &mut self.x);
-            gain = -gain;
+            alpha = -alpha;
         }
-        amplify(self.x.data, gain);
+        scale_lanes(self.x.data, alpha);
         // SAFETY: the caller vouches for the items.
         unsafe {
             match panels {
@@ -136,7 +136,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
                 None => store::<R>(self.x.data, result, items),
             }
         }
-        Some(gain)
+        Some(alpha)
     }
 
     /// `X = P L⁻ᵀ (lower(Lᵀ X) + upper(X Uᵀ)) U⁻ᵀ`, with the products on the right done transposed.
@@ -158,7 +158,7 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         R::swap_rows(x, self.factors.pivots, true);
     }
 
-    /// Sets `x` to a determinant's gradient, but for the gain that it returns.
+    /// Sets `x` to a determinant's gradient, but for the alpha that it returns.
     #[inline(always)]
     fn det_gradient(&mut self, log: bool) -> E {
         let (job, factors) = (self.call.job, &self.factors);
@@ -166,11 +166,11 @@ impl<E: Vector, R: Regime<Entry = E>> Group<'_, R> {
         self.call.load_sides::<R>(false, self.items.clone(), &mut Tile::new(&mut grads, 1, 1));
         if log {
             factors.invert(&mut self.x, E::of(1.0), true, &mut self.team);
-            return gradient_gain(&grads, grads[0] * factors.gain());
+            return unless_silent(&grads, grads[0] * factors.alpha());
         }
         cofactors(factors, grads[0], &mut self.x, self.y, &mut self.team);
         let known = E::select(factors.broken, E::of(f64::NAN), E::of(1.0));
-        gradient_gain(&grads, if job.breakdown { factors.gain() } else { known })
+        unless_silent(&grads, if job.breakdown { factors.alpha() } else { known })
     }
 }
 

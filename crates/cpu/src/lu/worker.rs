@@ -191,11 +191,11 @@ pub(super) unsafe fn run<R: Regime>(call: &Call, groups: Range<usize>, scratch: 
             store_factors(call, items.clone(), &factors);
             let x = &mut working_copy(x, outputs.result, items.start, rows * sides)[..rows * sides];
             let (items, tile) = (items.clone(), Tile::new(x, rows, sides));
-            let gain = Group { call, items: items.clone(), factors, x: tile, y, team }.run();
-            if let (Some(gain), Some(_)) = (gain, &job.x) {
+            let alpha = Group { call, items: items.clone(), factors, x: tile, y, team }.run();
+            if let (Some(alpha), Some(_)) = (alpha, &job.x) {
                 // The factors have served, so their tile takes the product.
                 let team = &mut Team { members, scratch: spare };
-                matrix_gradient::<_, R>(call, items, (x, gain), [y, a], team);
+                matrix_gradient::<_, R>(call, items, (x, alpha), [y, a], team);
             }
         }
     }

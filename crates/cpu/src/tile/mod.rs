@@ -6,6 +6,8 @@ pub(crate) mod substitute;
 pub(crate) mod transfer;
 pub(crate) mod transpose;
 
+use std::marker::PhantomData;
+
 use batchlin_core::Triangle;
 
 use self::substitute::Strided;
@@ -97,4 +99,12 @@ pub(crate) trait Packing {
     type Wide: Vector<Lane = <Self::Entry as Vector>::Lane>;
     /// One entry of each of the matrices that a tile holds.
     type Entry: Vector;
+}
+
+/// Several small matrices, one a lane.
+pub(crate) struct Lanes<V>(PhantomData<V>);
+
+impl<V: Vector> Packing for Lanes<V> {
+    type Wide = V;
+    type Entry = V;
 }

@@ -147,10 +147,10 @@ impl<'a, const N: usize> System<'a, N> {
         let lead = |row: usize| unsafe { leads[row].assume_init() };
         // Along a direction of zero nothing changes, even in a singular system.
         let moves = |band, row| self.entry(band, row).values[N - 1] != 0.0;
-        let driven = N == 1
+        let reached = N == 1
             || (0..rows)
                 .any(|row| moves(1, row) || row > 0 && (moves(0, row) || moves(2, row - 1)));
-        let slope = |minor: Wide<N>| if driven { minor.ratio(determinant) } else { 0.0 };
+        let slope = |minor: Wide<N>| if reached { minor.ratio(determinant) } else { 0.0 };
 
         let (mut trail, mut coupled) = (Wide::constant(1.0), Wide::constant(0.0));
         self.store(0, 0, 0.0);

@@ -10,7 +10,7 @@ use super::number::{Complex, Number, Real};
 use super::operand::Job;
 use super::panels::Panels;
 use super::partition::{self, StripWork};
-use super::plan::{Kernel, Plan};
+use super::plan::{Path, Plan};
 use super::records::{RECORD_NUMBERS, Record};
 use super::regime::Setting;
 use super::{attempt, sweep};
@@ -29,7 +29,7 @@ pub(super) fn setting<T: Float>(routine: Routine, problem: &Problem) -> Setting<
 }
 
 /// A job with the workspace that its plan asks for. Running it tells whether it has worked, which
-/// only [`Kernel::Windows`] may not.
+/// only [`Path::Windows`] may not.
 pub(super) struct Passes<'a, T> {
     pub job: &'a Job<'a>,
     pub plan: Plan,
@@ -60,7 +60,7 @@ impl<T: Float> Passes<'_, T> {
         )
         .entered();
         match self.plan.kernel {
-            Kernel::Windows => return attempt::run::<N>(self.job, &self.plan, self.workspace),
+            Path::Windows => return attempt::run::<N>(self.job, &self.plan, self.workspace),
             _ => self.run_passes::<N>(),
         }
         true
@@ -87,10 +87,10 @@ impl<T: Float> Passes<'_, T> {
             };
         }
 
-        if plan.kernel == Kernel::Product {
+        if plan.kernel == Path::Product {
             return pass!(|panels, _| panels.multiply());
         }
-        if plan.kernel == Kernel::Sweep {
+        if plan.kernel == Path::Sweep {
             return pass!(|panels, arena| sweep::solve(panels, plan.stage, arena));
         }
 

@@ -234,7 +234,7 @@ pub(super) struct Findings<V> {
     /// Singular, or not finite.
     pub broken: V,
     /// The right side is not all zero. Tracked for gradients only.
-    pub driven: V,
+    pub reached: V,
     /// The solution is not known to be accurate, so another round follows.
     pub doubted: V,
 }
@@ -270,7 +270,7 @@ impl<V: Vector> Findings<V> {
         Self {
             singular: self.singular + other.singular,
             broken: self.broken + other.broken,
-            driven: self.driven + other.driven,
+            reached: self.reached + other.reached,
             doubted: self.doubted + other.doubted,
         }
     }

@@ -9,7 +9,7 @@ use crate::simd::Vector;
 
 /// What is done with each strip.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kernel {
+pub(super) enum Path {
     Product,
     Sweep,
     Windows,
@@ -18,7 +18,7 @@ pub(super) enum Kernel {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Plan {
-    pub kernel: Kernel,
+    pub kernel: Path,
     pub rows: usize,
     pub count: usize,
     /// The chunks of each system. The last takes the remaining rows.

@@ -4,7 +4,7 @@
 
 use batchlin_core::tridiagonal::{Method, Problem, Routine};
 
-use super::plan::{Kernel, Plan};
+use super::plan::{Path, Plan};
 use super::records::RECORD_NUMBERS;
 use super::{panels, run, sweep, window};
 use crate::parallel;
@@ -116,9 +116,9 @@ impl Setting<'_> {
         let records = if chunks > 1 && !product { count * each } else { 0 };
         let along = chunks > 1 && !self.is_interleaved();
         let kernel = match product {
-            true => Kernel::Product,
-            false if chunks > 1 || *periodic && rows > 1 => Kernel::Segments,
-            false => Kernel::Sweep,
+            true => Path::Product,
+            false if chunks > 1 || *periodic && rows > 1 => Path::Segments,
+            false => Path::Sweep,
         };
         Plan { kernel, stage, along, ..self.fit((chunks, CHUNK), width, workers, kept, records) }
     }
@@ -146,7 +146,7 @@ impl Setting<'_> {
         let mut plan = self.fit((chunks, chunk), width, workers, window::numbers(self.bytes), 0);
         let seams = (chunks - 1) * plan.strips_across() * plan.width * 2 * window::SEAM_NUMBERS;
         plan.records = seams * self.problem.parts() + self.lanes;
-        Some(Plan { kernel: Kernel::Windows, ..plan })
+        Some(Plan { kernel: Path::Windows, ..plan })
     }
 
     /// Cuts a problem into strips, at most `width` wide, for which each lane keeps `kept` numbers.
@@ -171,7 +171,7 @@ impl Setting<'_> {
             operands.iter().filter_map(|lines| lines.batch.dims().first().map(|&(size, _)| size));
         let shortest_useful = if self.is_interleaved() { lanes } else { 4 * lanes };
         Plan {
-            kernel: Kernel::Sweep,
+            kernel: Path::Sweep,
             rows,
             count,
             chunks,

@@ -260,7 +260,7 @@ impl<'a, N: Number> Triangle<'a, N> {
             let band = group.min(panels.band_vectors - 1);
             let (pivot, side) = (self.carried[band][0], self.carried[group][2]);
             let mut findings =
-                Findings { driven: panels.findings[group].driven, ..panels.findings[band] };
+                Findings { reached: panels.findings[group].reached, ..panels.findings[band] };
             findings.judge(pivot);
             last[group] = findings.spoil(side.over(Divisor::new(pivot)));
             panels.findings[group] = findings;

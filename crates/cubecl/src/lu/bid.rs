@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::regime::{FAN, Team, rounds};
-use crate::number::{high_bits, is_double, low_bits};
+use crate::tile::number::{high_bits, is_double, low_bits};
 
 /// The tag of the best bid among the waiting rows of a team's group. See [`Bid::agree`].
 ///

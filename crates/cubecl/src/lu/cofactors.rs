@@ -11,8 +11,8 @@ use super::diagonal::{health, nonzero_determinant};
 use super::factors::Factors;
 use super::substitute::orders;
 use crate::launch::Launcher;
-use crate::layout::{Strided, Walk, strided, unit_number, walk};
-use crate::number::{Specials, Wide, is_finite, is_zero, specials};
+use crate::tile::layout::{Strided, Walk, strided, unit_number, walk};
+use crate::tile::number::{Specials, Wide, is_finite, is_zero, specials};
 
 /// A column is scaled down whenever an entry would pass this power of two.
 const TOP: i32 = 40;

@@ -10,8 +10,8 @@ use super::diagonal::health;
 use super::factors::Factors;
 use super::substitute::{self, Sides};
 use crate::launch::Launcher;
-use crate::layout::{Strided, strided, unit_number};
-use crate::number::{Specials, is_finite, specials};
+use crate::tile::layout::{Strided, strided, unit_number};
+use crate::tile::number::{Specials, is_finite, specials};
 
 /// How far a large matrix is scaled down, and at most its inverse up: 2^24.
 const HEADROOM: f32 = 16_777_216.0;

@@ -5,8 +5,8 @@ use cubecl::server::Handle;
 
 use super::factors::Factors;
 use crate::launch::Launcher;
-use crate::layout::{Strided, strided, unit_number};
-use crate::number::{Specials, Wide, is_finite, is_zero, specials};
+use crate::tile::layout::{Strided, strided, unit_number};
+use crate::tile::number::{Specials, Wide, is_finite, is_zero, specials};
 
 /// The index of the first zero on a diagonal of `n`, or `n`; and whether an entry there is infinite
 /// or NaN, as one is if any entry of a square matrix was.

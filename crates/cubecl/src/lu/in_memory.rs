@@ -10,8 +10,8 @@ use cubecl::server::Handle;
 use super::bid::Bid;
 use super::regime::board_len;
 use crate::launch::{Launcher, UNITS};
-use crate::layout::{Strided, strided, unit_number};
-use crate::number::Divisor;
+use crate::tile::layout::{Strided, strided, unit_number};
+use crate::tile::number::Divisor;
 
 const PANEL: usize = 16;
 /// The entries of one column that a unit updates, for one read of the panel's rows.

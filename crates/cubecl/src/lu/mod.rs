@@ -11,7 +11,7 @@ mod in_memory;
 mod on_chip;
 mod regime;
 mod substitute;
-mod tile;
+mod transfer;
 
 use batchlin_core::ops::lu::LuCall;
 use batchlin_core::{

@@ -9,10 +9,10 @@ use cubecl::server::Handle;
 
 use super::bid::winner;
 use super::regime::{PACK, Team, board_len};
-use super::tile::{entry, load, store};
+use super::transfer::{entry, load, store};
 use crate::launch::Launcher;
-use crate::layout::{Strided, strided};
-use crate::number::{Divisor, is_finite, is_zero};
+use crate::tile::layout::{Strided, strided};
+use crate::tile::number::{Divisor, is_finite, is_zero};
 
 type Pack<F> = Vector<F, Const<PACK>>;
 

@@ -11,9 +11,9 @@ use cubecl::server::Handle;
 use super::diagonal::health;
 use super::factors::Factors;
 use crate::launch::{Launcher, UNITS};
-use crate::layout::{Strided, Walk, strided, unit_number, walk};
-use crate::number::{Divisor, Specials, specials};
 use crate::permutation::{Pivots, permutation};
+use crate::tile::layout::{Strided, Walk, strided, unit_number, walk};
+use crate::tile::number::{Divisor, Specials, specials};
 
 /// A single unit takes matrices up to this size.
 const ALONE: usize = 16;

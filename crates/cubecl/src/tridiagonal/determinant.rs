@@ -7,8 +7,8 @@ use cubecl::server::Handle;
 
 use super::lines::{Operands, Systems};
 use crate::launch::Launcher;
-use crate::layout::unit_number;
-use crate::number::{Specials, Wide, is_finite, is_zero, specials};
+use crate::tile::layout::unit_number;
+use crate::tile::number::{Specials, Wide, is_finite, is_zero, specials};
 
 /// The logarithms and the signs; or the `gradient` in the three bands, and a spent workspace.
 pub(super) fn run(launcher: &Launcher, operands: &Operands, gradient: bool) -> [Handle; 2] {
@@ -60,7 +60,7 @@ type Launch = unsafe fn(
     BufferArg,
     BufferArg,
     super::lines::SystemsLaunch,
-    crate::number::SpecialsLaunch,
+    crate::tile::number::SpecialsLaunch,
     ElemType,
 );
 

@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::number::{Divisor, normalizer};
+use crate::tile::number::{Divisor, normalizer};
 
 #[cube]
 pub(super) fn is_complex<N: Size>() -> comptime_type!(bool) {

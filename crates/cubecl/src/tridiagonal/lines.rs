@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 
 use super::entry::{conjugate, im, is_complex, of, re, zero};
 use crate::launch::Launcher;
-use crate::layout::{Walk, walk};
+use crate::tile::layout::{Walk, walk};
 
 /// Where an operand keeps its entries. Row 0 lies `ahead - behind` from a system's start.
 #[derive(CubeLaunch, CubeType)]

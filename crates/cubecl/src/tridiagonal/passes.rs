@@ -14,7 +14,7 @@ use super::slot::{SLOT, unknowns};
 use super::tree::climb;
 use super::weights::{is_satisfied, normalize, weigh};
 use super::{careful, quick};
-use crate::number::Specials;
+use crate::tile::number::Specials;
 
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub(super) fn of_segments<F: Float, N: Size>(

@@ -6,7 +6,7 @@ use cubecl::server::Handle;
 use super::entry::{less, times};
 use super::lines::{Operands, Systems};
 use crate::launch::Launcher;
-use crate::layout::unit_number;
+use crate::tile::layout::unit_number;
 
 pub(super) fn run(launcher: &Launcher, operands: &Operands) -> Handle {
     let problem = operands.problem;

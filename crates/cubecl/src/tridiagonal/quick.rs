@@ -11,7 +11,7 @@ use super::entry::{less, re, size, splat, zero};
 use super::level::Plan;
 use super::segment::{EQUATION, UNSAFE};
 use super::slot::FAULT;
-use crate::number::is_moderate;
+use crate::tile::number::is_moderate;
 
 /// The numbers of a row: lower, diagonal, upper and right side.
 pub(super) const ROW: usize = 4;

@@ -8,7 +8,7 @@ use batchlin_core::tridiagonal::Method;
 use cubecl::prelude::*;
 
 use super::entry::{conjugate, divide, less, of, size, splat, square, times, zero};
-use crate::number::{high_bits, is_finite, is_zero, normalizer};
+use crate::tile::number::{high_bits, is_finite, is_zero, normalizer};
 
 /// The numbers of a segment's equation: four coefficients and the right side.
 pub(super) const EQUATION: usize = 5;

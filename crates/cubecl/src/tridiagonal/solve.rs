@@ -18,7 +18,7 @@ use super::lines::Operands;
 use super::passes::{of_rows, of_segments};
 use super::slot::SLOT;
 use crate::launch::Launcher;
-use crate::number::specials;
+use crate::tile::number::specials;
 
 /// The rows of a unit, and those in an attempt at interleaved systems.
 const CHUNK: usize = 8;

@@ -11,7 +11,7 @@ use super::level::{Level, Pass, Plan, Site, Stage, is_pending};
 use super::segment::{EQUATION, Equations, NOT_FINITE, SINGULAR, eliminate};
 use super::slot::{FAULT, SLOT};
 use super::{careful, quick};
-use crate::number::{Specials, is_finite};
+use crate::tile::number::{Specials, is_finite};
 
 /// Takes every slot from its leaf's segment to its leaf's unknowns, unless the stage is `Reduce`.
 /// `above` is the next level: each number of a slot, for each tile, for each system.

@@ -7,7 +7,7 @@ use batchlin_core::tridiagonal::Round;
 use cubecl::prelude::*;
 
 use super::entry::{im, less, re, size, splat};
-use crate::number::{is_double, is_finite, normalizer};
+use crate::tile::number::{is_double, is_finite, normalizer};
 
 #[cube]
 fn epsilon<F: Float>() -> comptime_type!(f64) {

@@ -1,18 +1,10 @@
-//! A job's buffers, checked, as the kernels' parameter. Mirrors `dense/job.cuh`.
+//! A job's buffers, checked, as the kernels' parameter. Mirrors `lu/job.cuh`.
 
 use batchlin_core::{Error, Inputs, Job, Matrices, Operand, Outputs, Result, Source};
 use cudarc::driver::CudaStream;
 
-use crate::runtime::{BatchMap, Buffer, BufferMut};
-
-#[derive(Default)]
-#[repr(C)]
-struct View {
-    data: u64,
-    row_stride: u64,
-    col_stride: u64,
-    batch: BatchMap,
-}
+use crate::runtime::{Buffer, BufferMut};
+use crate::tile::View;
 
 #[repr(C)]
 pub(super) struct Arguments {
@@ -62,12 +54,7 @@ impl Arguments {
             buffer.require(job.op, name, len, width, stream).map(|()| buffer.address)
         };
         let view = |name, buffer, layout: &Matrices, width| {
-            Ok(View {
-                data: address(name, buffer, layout.span(), width)?,
-                row_stride: layout.row_stride as u64,
-                col_stride: layout.col_stride as u64,
-                batch: BatchMap::new(job.op, name, &layout.batch)?,
-            })
+            View::new(job.op, name, address(name, buffer, layout.span(), width)?, layout)
         };
         let input = |name, buffer, operand: Option<&Operand>| match operand {
             Some(operand) => view(name, buffer, &operand.layout, operand.element.bytes()),

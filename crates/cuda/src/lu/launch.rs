@@ -26,7 +26,7 @@ pub(super) fn pack(job: &Job, aligned: bool) -> usize {
     if aligned { 16 / job.compute().bytes() } else { 1 }
 }
 
-/// The kernel with the macros of `dense/job.cuh`.
+/// The kernel with the macros of `lu/job.cuh`.
 pub(super) fn specialised(kernel: &'static Kernel, job: &Job) -> Variant {
     let source = match job.source {
         Source::Matrix(Pivoting::None) => 1,

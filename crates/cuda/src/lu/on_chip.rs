@@ -100,7 +100,7 @@ impl Team {
         let tile_bytes = |tile: Tile| {
             ((WARP / group).max(1) * tile.stride * element.bytes()).next_multiple_of(16)
         };
-        // The rest of `Shared`: a place, a gain and records a slot, two bids a warp, and padding.
+        // The rest of `Shared`: a place, an alpha and records a slot, two bids a warp, and padding.
         let rest = (WARP / group).max(1) * (24 + 4 * (m | 1)) + 32 * group.div_ceil(WARP) + 48;
         let bytes =
             tile_bytes(matrix) + side_tiles * tile_bytes(sides_tile) + rest.next_multiple_of(16);

@@ -88,8 +88,8 @@ DEVICE void triangle_products(Factors flipped, Grad grad, int left, Sides x) {
 }
 
 template <class Sides>
-DEVICE void scale(Sides x, T gain) {
-  if (gain != 1) fill<STRIP>(x, [&](int i, int j) { return gain == 0 ? T(0) : gain * x(i, j); });
+DEVICE void scale(Sides x, T alpha) {
+  if (alpha != 1) fill<STRIP>(x, [&](int i, int j) { return alpha == 0 ? T(0) : alpha * x(i, j); });
 }
 
 template <class Out>
@@ -104,7 +104,7 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
   const Share<decltype(strip<STRIP>(f.a, x))> columns{{f.a, x}};
   const auto identity = [&](int i, int j) { return T(i == first + j); };
   const auto given = [&](int i, int j) { return T(b(i, j)); };
-  T gain = f.health.regular() ? T(1) : not_a_number<T>();
+  T alpha = f.health.regular() ? T(1) : not_a_number<T>();
 
   if constexpr (TASK == SOLVE) {
     columns.start(given);
@@ -115,7 +115,7 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
   } else if constexpr (TASK == DET_GRAD) {
     const T grad = T(job.b.data[job.b.batch.offset(item)]);
     const Weight weight(grad, f.determinant(), f.health, job.breakdown);
-    gain = weight.gain;
+    alpha = weight.alpha;
     columns.start([&](int i, int j) { return identity(i, j) * weight.start; });
     solve_with_swaps<true>(columns, f.pivots);
     __syncthreads();
@@ -124,15 +124,15 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
     if (PORTION != BEFORE && threadIdx.x < cols) weight.finish(f.entries(), f.pivots, n, j, line);
     __syncthreads();
   } else if constexpr (TASK == SOLVE_GRAD) {
-    if (is_silent(job, item, n)) gain = 0;
+    if (is_silent(job, item, n)) alpha = 0;
     columns.start(given);
     solve_with_swaps<!TRANSPOSED>(columns, f.pivots);
   } else if constexpr (PASS == 1) {
-    if (is_silent(job, item, n)) gain = 0;
+    if (is_silent(job, item, n)) alpha = 0;
     const auto own = output<1>(out, n, item, n, 0, n).part(first, 0, STRIP, n);
     const auto rows = strip<STRIP>(f.a, own.transposed());
     TASK == INVERSE_GRAD ? solve_with_swaps<false>(rows, f.pivots) : rows.template solve<U>();
-    return scale(rows.x, gain);
+    return scale(rows.x, alpha);
   } else if constexpr (TASK == INVERSE_GRAD) {
     columns.start([&](int i, int j) { return -given(i, j); });
     return solve_with_swaps<true>(columns, f.pivots);
@@ -141,7 +141,7 @@ DEVICE void solve_strip(const Arguments& job, Out* out) {
     columns.template solve<LTransposed>();
     return columns.template swap<true>(f.pivots);
   }
-  if constexpr (PORTION != BEFORE) scale(x, gain);
+  if constexpr (PORTION != BEFORE) scale(x, alpha);
 }
 
 template <class Job>

@@ -11,9 +11,10 @@ use batchlin_core::{Job, Pivoting, Source};
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::blocks;
-use super::lanes::{self, Lanes};
+use super::lanes;
 use super::regime::Regime;
 use crate::simd::Vector;
+use crate::tile::Lanes;
 use crate::tile::ahead::Ahead;
 use crate::tile::substitute::{self, Finish, Strided, sweep};
 use crate::tile::transpose::transpose;

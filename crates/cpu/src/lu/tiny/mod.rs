@@ -15,10 +15,11 @@ use self::registers::Factors;
 use self::transfer::{read_matrices, read_vectors, write_matrices, write_vectors};
 use super::call::Call;
 use super::determinant::with_sign;
-use super::lanes::{Lanes, index};
+use super::lanes::index;
 use crate::lu::regime::Regime;
 use crate::simd::{Float, Vector};
 use crate::storage::Indices;
+use crate::tile::Lanes;
 
 /// The buffers, from the first item on. Null for none.
 #[derive(Clone, Copy)]

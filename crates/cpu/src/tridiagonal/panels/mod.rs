@@ -199,7 +199,7 @@ impl<'a, N: Number> Panels<'a, N> {
                 for row in 0..block.len() {
                     // SAFETY: the block was just read.
                     let idle = unsafe { rows.entry(3, row, group) }.is_zero();
-                    findings.driven = N::Real::select(idle, findings.driven, N::Real::of(1.0));
+                    findings.reached = N::Real::select(idle, findings.reached, N::Real::of(1.0));
                 }
             }
         }

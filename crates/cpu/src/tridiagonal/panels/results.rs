@@ -64,7 +64,7 @@ impl<N: Number> Panels<'_, N> {
     fn silence(&self, values: &mut [N]) {
         for row in values.chunks_exact_mut(self.vectors) {
             for (value, findings) in row.iter_mut().zip(&*self.findings) {
-                *value = N::select(findings.driven.gt(N::Real::zero()), *value, N::zero());
+                *value = N::select(findings.reached.gt(N::Real::zero()), *value, N::zero());
             }
         }
     }

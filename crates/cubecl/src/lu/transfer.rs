@@ -5,7 +5,7 @@
 use cubecl::prelude::*;
 
 use super::regime::Team;
-use crate::layout::Strided;
+use crate::tile::layout::Strided;
 
 /// The most loads that a unit has under way.
 const IN_FLIGHT: usize = 16;

@@ -1,0 +1,4 @@
+//! The pieces that any operation's kernels can be built from.
+
+pub(crate) mod layout;
+pub(crate) mod number;
