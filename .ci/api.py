@@ -26,6 +26,7 @@ def text(markup: str) -> str:
     """Return one line of Rust, without the markup and the layout."""
     plain = html.unescape(re.sub(r"<[^>]+>", "", markup.replace("<div", " <div")))
     line = " ".join(plain.replace("§", "").split()).replace("( ", "(")
+    line = line.removesuffix("(/* private fields */);")
     return re.sub(r",? \)", ")", line).rstrip(",")
 
 

@@ -1,4 +1,4 @@
-//! Batched, differentiable LU factorization and tridiagonal solves, on CPU and GPU.
+//! Batched, differentiable LU, Cholesky, small products and tridiagonal solves, on CPU and GPU.
 //!
 //! - `candle`, the default feature: tensor methods for Candle. Start at its `LinalgExt`.
 //! - `burn`, with that feature: the same for Burn.
@@ -25,13 +25,16 @@ struct Readme;
 
 pub use batchlin_core::tridiagonal::api::*;
 pub use batchlin_core::{
-    Error, Index, LuProblem, PermutationProblem, Pivoting, Real, Result, SolveProblem, Triangle,
+    CholeskyProblem, Error, Index, LuProblem, PermutationProblem, Pivoting, Real, Result,
+    SolveProblem, Triangle,
 };
 
 /// Tensor methods for Candle.
 #[cfg(feature = "candle")]
 pub mod candle {
-    pub use batchlin_candle::api::{LinalgExt, Lu, Tridiagonal, grad, identity_permutation};
+    pub use batchlin_candle::api::{
+        Cholesky, LinalgExt, Lu, Product, Tridiagonal, grad, identity_permutation,
+    };
 
     /// The custom ops behind the tensor methods.
     pub mod ops {
@@ -42,7 +45,9 @@ pub mod candle {
 /// Tensor methods for Burn.
 #[cfg(feature = "burn")]
 pub mod burn {
-    pub use batchlin_burn::api::{LinalgExt, Lu, PivotsExt, Tridiagonal, identity_permutation};
+    pub use batchlin_burn::api::{
+        Cholesky, LinalgExt, Lu, PivotsExt, Product, Tridiagonal, identity_permutation,
+    };
 }
 
 /// Routines on slices, without a framework.

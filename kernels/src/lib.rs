@@ -12,7 +12,9 @@ macro_rules! source {
     };
 }
 
+pub mod cholesky;
 pub mod lu;
+pub mod product;
 pub mod tridiagonal;
 
 /// One source file.

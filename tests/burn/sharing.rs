@@ -9,7 +9,11 @@ use candle_core::{DType, Device::Cpu};
 use crate::arrays::{assert_close, from_candle, gradients, values};
 use crate::kit::{generator, uniform};
 
-on_every_device!(shared_matrices_give_what_their_copies_give, long_sums_are_accurate);
+on_every_device!(
+    shared_matrices_give_what_their_copies_give,
+    a_repeated_leaf_has_a_gradient_for_each_item,
+    long_sums_are_accurate
+);
 
 fn shared_matrices_give_what_their_copies_give(device: &Device) -> Result<()> {
     const N: usize = 17;
@@ -39,6 +43,31 @@ fn shared_matrices_give_what_their_copies_give(device: &Device) -> Result<()> {
                 assert_close(got, &values(expected), 1e-5, at);
             }
         }
+    }
+    Ok(())
+}
+
+fn a_repeated_leaf_has_a_gradient_for_each_item(device: &Device) -> Result<()> {
+    const DIMS: [usize; 3] = [9, 17, 17];
+    let device = &device.clone().autodiff();
+    let b = from_candle::<3>(&uniform(&mut generator(1), &DIMS, DType::F32, &Cpu)?, device)?;
+    let repeated = (Tensor::<2>::eye(DIMS[1], device) * 2).unsqueeze::<3>().expand(DIMS);
+    let functions: [fn(Tensor<3>, Tensor<3>) -> Tensor<3>; 7] = [
+        |a, b| a.solve(b),
+        |a, b| a.lu().solve(b),
+        |a, b| a.solve_triangular(b, Triangle::Lower),
+        |a, b| a.inv() * b,
+        |a, b| a.slogdet().1 * b,
+        |a, b| a.bmm(b),
+        |a, b| a.cholesky().solve(b),
+    ];
+    for (at, function) in functions.into_iter().enumerate() {
+        let [got, expected] = [repeated.clone(), repeated.clone() + b.zeros_like()].map(|a| {
+            let a = a.detach().require_grad();
+            let [gradient] = gradients(function(a.clone(), b.clone()), [&a]);
+            gradient
+        });
+        assert_close(&got, &values(&expected), 1e-5, at);
     }
     Ok(())
 }

@@ -73,8 +73,11 @@ fn slices_give_what_tensors_give() -> Result<()> {
         cpu::lu_solve(&solve, &packed, &pivots, &expected.b, &mut x, &mut workspace)?;
         cpu::pivots_to_permutation(&permutation, &pivots, &mut order)?;
         assert!(x == expected.x && order == expected.order);
+        let shared = solve.shared_factors().transposed();
+        workspace
+            .resize(workspace.len().max(cpu::lu_solve_workspace_len::<f32>(&shared)?), f32::NAN);
         cpu::lu_solve(
-            &solve.shared_factors().transposed(),
+            &shared,
             &packed[..n * n],
             &pivots[..n],
             &expected.b,

@@ -17,6 +17,7 @@ mod independence;
 mod kit;
 mod large;
 mod permutations;
+mod positive;
 mod reference;
 mod second_order;
 mod sharing;

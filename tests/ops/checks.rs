@@ -104,7 +104,7 @@ pub fn gradients_match_finite_differences<C: Case>(
     cases: fn() -> Vec<C>,
     subject: &impl Subject,
 ) -> Result<()> {
-    let (dtypes, is_thorough) = (subject.dtypes(), subject.breadth() == usize::MAX);
+    let (dtypes, is_thorough) = (subject.dtypes(), subject.is_thorough());
     each(with_sizes(cases, subject.breadth()), |(case, n)| {
         let operands = case.operands(&mut generator(n), n, &TWO)?;
         let wanted = |dtype: &&DType| match dtype.size_in_bytes() {
@@ -123,7 +123,7 @@ pub fn drawn_shapes_agree_with_double_precision<C: Case>(
     cases: fn() -> Vec<C>,
     subject: &impl Subject,
 ) -> Result<()> {
-    let (cases, is_thorough) = (cases(), subject.breadth() == usize::MAX);
+    let (cases, is_thorough) = (cases(), subject.is_thorough());
     each(0..cases.len() * if is_thorough { 4 } else { 1 }, |seed| {
         let (rng, case) = (&mut generator(seed), cases[seed % cases.len()]);
         let batch = *[[1, 1], [2, 3], [3, 1], [1, 19], [2, 40]].choose(rng).unwrap();
@@ -161,7 +161,7 @@ pub fn masked_bad_items_get_zero<C: Case>(
     cases: fn() -> Vec<C>,
     subject: &impl Subject,
 ) -> Result<()> {
-    let most = if subject.breadth() == usize::MAX { usize::MAX } else { 1 };
+    let most = if subject.is_thorough() { usize::MAX } else { 1 };
     each(with_sizes(cases, most).into_iter().filter(|&(_, n)| n > 2), |(case, n)| {
         let masked = |len| (0..len).map(|at| f64::from(is_good(at, len))).collect();
         ensure_masked(

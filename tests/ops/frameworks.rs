@@ -43,6 +43,16 @@ pub trait Subject: Sync {
     fn breadth(&self) -> usize;
     /// The dtypes that it has. F32 is always among them.
     fn dtypes(&self) -> Vec<DType>;
+    /// Whether it can try all of them.
+    fn is_thorough(&self) -> bool {
+        self.breadth() == usize::MAX
+    }
+    /// F32, and F64 if it has that.
+    fn floats(&self) -> Vec<DType> {
+        self.dtypes().into_iter().filter(|dtype| dtype.size_in_bytes() > 2).collect()
+    }
+    /// The result of a case on operands from the CPU that want no gradient.
+    fn forward(&self, case: impl Case, operands: &[Tensor]) -> Result<Vec<f64>>;
     /// Runs a case on operands from the CPU, with the `weights` for that many entries.
     fn run(
         &self,
@@ -72,6 +82,11 @@ impl Subject for Device {
         DTYPES.into()
     }
 
+    fn forward(&self, case: impl Case, operands: &[Tensor]) -> Result<Vec<f64>> {
+        let own: Vec<_> = operands.iter().map(|x| x.to_device(self)).collect::<Result<_, _>>()?;
+        values(&case.candle(&own)?)
+    }
+
     fn run(
         &self,
         case: impl Case,
@@ -81,7 +96,12 @@ impl Subject for Device {
         let variables = variables(operands, self)?;
         let result = case.candle(&variables)?;
         let weights = tensor(weights(result.elem_count()), result.shape(), result.dtype(), self)?;
-        let gradients = gradients(&(&result * weights)?, &variables)?;
+        // On CUDA, Candle cannot start a backward pass from an empty tensor.
+        let loss = match result.elem_count() {
+            0 => Tensor::cat(&[result.reshape(0)?, Tensor::zeros(1, result.dtype(), self)?], 0)?,
+            _ => (&result * weights)?,
+        };
+        let gradients = gradients(&loss, &variables)?;
         Ok(Outcome {
             result: values(&result)?,
             gradients: gradients.iter().map(values).collect::<Result<_>>()?,
@@ -104,7 +124,26 @@ mod in_burn {
         }
     }
 
+    fn of(values: Vec<f64>, dims: &[usize], dtype: Theirs, device: &Device) -> Burn {
+        Burn::from_data(
+            TensorData::new(values, dims.to_vec()).convert_dtype(dtype),
+            (device, dtype),
+        )
+    }
+
+    fn copy(x: &Tensor, device: &Device) -> Result<Burn> {
+        Ok(of(values(x)?, x.dims(), theirs(x.dtype()), device))
+    }
+
+    fn numbers(x: Burn) -> Vec<f64> {
+        if x.dims().contains(&0) { vec![] } else { x.into_data().iter().collect() }
+    }
+
     impl Subject for Device {
+        fn forward(&self, case: impl Case, operands: &[Tensor]) -> Result<Vec<f64>> {
+            Ok(numbers(case.burn(operands.iter().map(|x| copy(x, self)).collect::<Result<_>>()?)))
+        }
+
         fn breadth(&self) -> usize {
             if *self == Self::flex() { usize::MAX } else { 3 }
         }
@@ -120,22 +159,12 @@ mod in_burn {
             weights: &dyn Fn(usize) -> Vec<f64>,
         ) -> Result<Outcome> {
             let device = &self.clone().autodiff();
-            let of = |values: Vec<f64>, dims: &[usize], dtype| {
-                Burn::from_data(
-                    TensorData::new(values, dims.to_vec()).convert_dtype(dtype),
-                    (device, dtype),
-                )
-            };
-            let variable =
-                |x: &Tensor| Ok(of(values(x)?, x.dims(), theirs(x.dtype())).require_grad());
+            let variable = |x: &Tensor| Ok(copy(x, device)?.require_grad());
             let variables = operands.iter().map(variable).collect::<Result<Vec<_>>>()?;
             let result = case.burn(variables.clone());
             let weights =
-                of(weights(result.shape().num_elements()), &result.dims(), result.dtype());
+                of(weights(result.shape().num_elements()), &result.dims(), result.dtype(), device);
             let all = (result.clone() * weights).backward();
-            let numbers = |x: Burn| {
-                if x.dims().contains(&0) { vec![] } else { x.into_data().iter().collect() }
-            };
             let gradient = |x: &Burn| {
                 let gradient = x.grad(&all).context("no gradient")?;
                 anyhow::ensure!((gradient.dims(), gradient.dtype()) == (x.dims(), x.dtype()));

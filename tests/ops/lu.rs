@@ -28,6 +28,8 @@ enum Task {
     Lower,
     Upper,
     Solve,
+    /// With enough right sides for a GPU to form the gradient by a product.
+    SolveMany,
     SolveVectors,
     SolveTransposed,
     Inverse,
@@ -45,6 +47,8 @@ fn cases() -> Vec<(Source, Task)> {
         &[(lu(2), Packed), (lu(-2), Packed), (lu(261), Lower), (lu(-37), Upper)],
         &[Packed, Solve].map(|task| (Source::Lu(Pivoting::None, 0), task)),
         &[Solve, Inverse, Det, LogDet].map(|task| (Source::Factors, task)),
+        &[Source::Matrix, Source::Triangle(Triangle::UnitLower), Source::Triangle(Triangle::Upper)]
+            .map(|source| (source, SolveMany)),
         &triangles.map(|triangle| (Source::Triangle(triangle), Solve)),
     ]
     .concat()
@@ -78,6 +82,7 @@ impl Case for (Source, Task) {
             |count| uniform(rng, &[theirs[0], theirs[1], n, count], DType::F64, &Device::Cpu);
         Ok(match self.1 {
             Task::Solve | Task::SolveTransposed => vec![a, sides(2)?],
+            Task::SolveMany => vec![a, sides(17)?],
             Task::SolveVectors => vec![a, sides(1)?],
             Task::Packed | Task::Lower | Task::Upper | Task::Inverse | Task::Det | Task::LogDet => {
                 vec![a]
@@ -88,6 +93,7 @@ impl Case for (Source, Task) {
     fn sizes(self) -> Vec<usize> {
         match self.0 {
             Source::Lu(_, more) if more.abs() > 2 => vec![3, 9],
+            _ if self.1 == Task::SolveMany => vec![16, 67],
             _ => vec![3, 13, 67, 1, 8, 30, 131],
         }
     }
@@ -113,7 +119,7 @@ impl Case for (Source, Task) {
         use batchlin::candle::{LinalgExt, Lu};
         let (a, b) = (&operands[0], &operands[operands.len() - 1]);
         let lu = match self {
-            (Source::Matrix, Task::Solve) => return a.solve(b),
+            (Source::Matrix, Task::Solve | Task::SolveMany) => return a.solve(b),
             (Source::Matrix, Task::Inverse) => return a.inv(),
             (Source::Matrix, Task::Det) => return a.det(),
             (Source::Matrix, _) => return Ok(a.slogdet()?.1),
@@ -127,7 +133,7 @@ impl Case for (Source, Task) {
             Task::Packed => Ok(lu.packed().clone()),
             Task::Lower => Ok(lu.unpack()?.1),
             Task::Upper => Ok(lu.unpack()?.2),
-            Task::Solve => lu.solve(b),
+            Task::Solve | Task::SolveMany => lu.solve(b),
             Task::SolveVectors => lu.solve_vec(&b.squeeze(3)?),
             Task::SolveTransposed => lu.solve_transposed(b),
             Task::Inverse => lu.inv(),
@@ -142,7 +148,7 @@ impl Case for (Source, Task) {
         use burn::tensor::{Tensor, TensorData};
         let (a, b) = (operands[0].clone(), operands[operands.len() - 1].clone());
         let lu = match self {
-            (Source::Matrix, Task::Solve) => return a.solve(b),
+            (Source::Matrix, Task::Solve | Task::SolveMany) => return a.solve(b),
             (Source::Matrix, Task::Inverse) => return a.inv(),
             (Source::Matrix, Task::Det) => return a.det(),
             (Source::Matrix, _) => return a.slogdet().1,
@@ -159,7 +165,7 @@ impl Case for (Source, Task) {
             Task::Packed => lu.packed(),
             Task::Lower => lu.unpack().1,
             Task::Upper => lu.unpack().2,
-            Task::Solve | Task::SolveVectors => lu.solve(b),
+            Task::Solve | Task::SolveMany | Task::SolveVectors => lu.solve(b),
             Task::SolveTransposed => lu.solve_transposed(b),
             Task::Inverse => lu.inv(),
             Task::Det => lu.det(),

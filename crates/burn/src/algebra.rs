@@ -6,7 +6,7 @@ use batchlin_core::{Algebra, Dtype, Error, Result, broadcast};
 use burn_core::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn_core::backend::tensor::IndexingUpdateOp;
 use burn_core::backend::{
-    BoolDType, DType, Dispatch as B, DispatchTensor, Shape, Slice, TensorMetadata,
+    BoolDType, DType, Dispatch as B, DispatchTensor, Shape, Slice, TensorData, TensorMetadata,
     get_device_settings,
 };
 
@@ -97,13 +97,13 @@ impl Algebra for Term {
     }
 
     fn full(&self, value: f64, dims: &[usize], dtype: Dtype) -> Result<Self> {
-        Ok(B::float_full(
-            shape(dims),
-            value.into(),
-            &self.tensor.device(),
-            their_dtype(dtype).into(),
-        )
-        .into())
+        let (device, dtype) = (&self.tensor.device(), their_dtype(dtype));
+        // Fusion may join a fill to an operation on an empty tensor, and then launches neither.
+        if self.is_empty() && !dims.contains(&0) {
+            let one = TensorData::full_dtype(vec![1; dims.len()], value, dtype);
+            return Self::from(B::float_from_data(one, device)).expanded(dims);
+        }
+        Ok(B::float_full(shape(dims), value.into(), device, dtype.into()).into())
     }
 
     fn plus(&self, other: &Self) -> Result<Self> {
@@ -167,10 +167,6 @@ impl Algebra for Term {
             IndexingUpdateOp::Add,
         )
         .into())
-    }
-
-    fn matmul(&self, other: &Self) -> Result<Self> {
-        Ok(B::float_matmul(self.own(), other.own()).into())
     }
 
     fn sum(&self, dims: &[usize]) -> Result<Self> {

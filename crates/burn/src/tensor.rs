@@ -34,6 +34,7 @@ impl Tensor for Term {
     const KEEPS_DIMS: bool = true;
     const PARENTS: usize = SLOTS - 1;
     const HOLDS_PARENTS: bool = false;
+    const TIES_REPEATS: bool = false;
 
     fn dtype_name(&self) -> String {
         format!("{:?}", self.tensor.dtype())
@@ -153,6 +154,10 @@ impl Tensor for Term {
 
     fn constant(fresh: Self) -> Self {
         fresh
+    }
+
+    fn into_fresh(self) -> Result<Self> {
+        Ok(self)
     }
 
     fn placeholder(&self) -> Result<Self> {

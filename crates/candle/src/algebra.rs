@@ -116,17 +116,6 @@ impl Algebra for Term {
         ))
     }
 
-    fn matmul(&self, other: &Self) -> Result<Self> {
-        // Candle's product, and its own backward pass, take at most two batch dims.
-        let at = self.dims().len() - 2;
-        let flat = |x: &Self| match at {
-            0 | 1 => x.0.contiguous(),
-            _ => x.0.flatten_to(at - 1)?.contiguous(),
-        };
-        let dims = [&self.dims()[..=at], &other.dims()[at + 1..]].concat();
-        Self(flat(self)?.matmul(&flat(other)?)?).reshaped(&dims)
-    }
-
     fn sum(&self, dims: &[usize]) -> Result<Self> {
         term(self.0.sum_keepdim(dims))
     }

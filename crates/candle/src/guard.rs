@@ -12,7 +12,7 @@ use candle_core::{
 };
 
 use crate::algebra::Term;
-use crate::device::{address, fresh};
+use crate::device::{Fresh, address, fresh};
 use crate::fault::{self, refuse};
 use crate::node::attach;
 
@@ -47,14 +47,21 @@ pub(crate) fn guarded<'a>(
     let (gradient, own) = (&gradient.0, address(&gradient.0));
     let is_whole = gradient.is_contiguous() && gradient.layout().start_offset() == 0;
     let is_alone = others.all(|other| address(&other.0) != own);
-    let taken = Taken::default();
-    if is_whole && is_alone { gradient.clone() } else { gradient.force_contiguous()? }
-        .inplace_op1(&taken)?;
+    let own = if is_whole && is_alone { gradient.clone() } else { gradient.force_contiguous()? };
     let refusal = |_: &Term, _: &Term| {
         let expected = format!("{KEEP_GRAPHS}, or a gradient made a constant with `detach`");
         refuse(OP, "second derivative", expected, "a gradient whose graph Candle has dropped")
     };
-    attach(OP, fresh(filled(taken.0.take()), gradient.dims()), &[operand], Box::new(refusal))
+    attach(OP, taken(own)?, &[operand], Box::new(refusal))
+}
+
+/// The storage of a contiguous tensor that nothing else uses.
+pub(crate) fn taken(tensor: Tensor) -> fault::Result<Fresh> {
+    let taken = Taken::default();
+    // Candle takes the strides of an empty tensor for repeats, and would refuse it.
+    if tensor.elem_count() == 0 { tensor.flatten_all()? } else { tensor.clone() }
+        .inplace_op1(&taken)?;
+    Ok(fresh(filled(taken.0.take()), tensor.dims()))
 }
 
 /// An op that takes a tensor's storage.

@@ -18,6 +18,7 @@ impl Tensor for Term {
     const KEEPS_DIMS: bool = false;
     const PARENTS: usize = 3;
     const HOLDS_PARENTS: bool = true;
+    const TIES_REPEATS: bool = true;
 
     fn dtype_name(&self) -> String {
         format!("{:?}", self.0.dtype())
@@ -74,6 +75,10 @@ impl Tensor for Term {
         Ok(Self(repeats::once(&self.0, dims)?))
     }
 
+    fn is(&self, other: &Self) -> bool {
+        self.0.id() == other.0.id()
+    }
+
     fn is_tracked(&self) -> bool {
         self.0.track_op()
     }
@@ -88,6 +93,10 @@ impl Tensor for Term {
 
     fn constant(fresh: Fresh) -> Self {
         Self(device::tensor(fresh))
+    }
+
+    fn into_fresh(self) -> Result<Fresh> {
+        guard::taken(self.0.force_contiguous()?)
     }
 
     fn placeholder(&self) -> Result<Fresh> {

@@ -47,8 +47,6 @@ pub trait Algebra: Clone {
     fn take_rows(&self, order: &Self) -> Outcome<Self>;
     /// Row `order[i]` of the result is row `i` of `self`.
     fn put_rows(&self, order: &Self) -> Outcome<Self>;
-    /// The framework's own product of matrices with the same batch dims.
-    fn matmul(&self, other: &Self) -> Outcome<Self>;
     /// The framework's own sum along `dims`, which stay with size 1.
     fn sum(&self, dims: &[usize]) -> Outcome<Self>;
 
@@ -121,23 +119,12 @@ fn sum_in_runs<T: Algebra>(x: &T, dim: usize) -> Outcome<T> {
     if x.dims()[dim] < 2 * x.run_len() {
         return x.sum(&[dim]);
     }
-    let (runs, rest) = cut_into_runs(x, dim, x.run_len())?;
-    let mut dims = Dims::from_slice(runs.dims());
-    dims.remove(dim + 1);
-    let sum = sum_in_runs(&runs.sum(&[dim + 1])?.reshaped(&dims)?, dim)?;
-    rest.map_or(Ok(sum.clone()), |rest| sum.plus(&rest.sum(&[dim])?))
-}
-
-/// The whole runs of `len` along `dim`, which becomes the two dims `(runs, len)`, and what is left.
-pub(crate) fn cut_into_runs<T: Algebra>(
-    x: &T,
-    dim: usize,
-    len: usize,
-) -> Outcome<T, (T, Option<T>)> {
     let mut dims = Dims::from_slice(x.dims());
-    let (runs, left) = (dims[dim] / len, dims[dim] % len);
-    dims[dim] = len;
-    dims.insert(dim, runs);
-    let rest = (left > 0).then(|| x.slice(dim, runs * len, left)).transpose()?;
-    Ok((x.slice(dim, 0, runs * len)?.reshaped(&dims)?, rest))
+    let (runs, left) = (dims[dim] / x.run_len(), dims[dim] % x.run_len());
+    let whole = dims[dim] - left;
+    dims[dim] = runs;
+    let cut = [&dims[..=dim], &[x.run_len()], &dims[dim + 1..]].concat();
+    let sums = x.slice(dim, 0, whole)?.reshaped(&cut)?.sum(&[dim + 1])?;
+    let sum = sum_in_runs(&sums.reshaped(&dims)?, dim)?;
+    if left == 0 { Ok(sum) } else { sum.plus(&x.slice(dim, whole, left)?.sum(&[dim])?) }
 }

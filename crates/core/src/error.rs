@@ -84,6 +84,21 @@ pub enum Error {
         info: u32,
     },
 
+    /// A check found a matrix that is not positive definite, or a given factor of none.
+    #[error(
+        "{op}: the matrix at batch index {item:?} is not positive definite: pivot {info} (1-based) \
+         is not positive and finite"
+    )]
+    #[non_exhaustive]
+    NotPositiveDefinite {
+        /// The operation that was called.
+        op: &'static str,
+        /// The matrix's index in the batch dims.
+        item: Vec<usize>,
+        /// The 1-based index of its first such pivot.
+        info: u32,
+    },
+
     /// The host or the device could not provide memory for a result or a workspace.
     #[error("{op}: cannot allocate {bytes} bytes")]
     #[non_exhaustive]

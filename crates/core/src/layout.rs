@@ -35,8 +35,20 @@ impl Batch {
 
     /// The batch in which each item of this one comes `times` in a row.
     pub fn repeated(&self, times: usize) -> Self {
-        let inner = (times != 1).then_some((times, 0));
+        self.with_inner(times, 0)
+    }
+
+    /// The batch in which each item of this one starts `size` items, `stride` apart.
+    pub fn with_inner(&self, size: usize, stride: usize) -> Self {
+        let inner = (size != 1).then_some((size, stride));
         Self { dims: inner.into_iter().chain(self.dims.iter().copied()).collect() }
+    }
+
+    /// The reverse of that, if each `size` items in a row lie evenly: their stride, and the rest.
+    pub fn without_inner(&self, size: usize) -> Option<(usize, Self)> {
+        let (&(own, stride), outer) = self.dims.split_first()?;
+        let rest = Self { dims: outer.into() };
+        (own.checked_rem(size)? == 0).then(|| (stride, rest.with_inner(own / size, stride * size)))
     }
 
     /// The merged dims as `(size, stride)`, innermost first.
@@ -120,6 +132,13 @@ impl Matrices {
             row_stride: strides[at],
             col_stride: strides[at + 1],
         }
+    }
+
+    /// The same entries, with rows and columns exchanged.
+    #[must_use]
+    pub fn transposed(self) -> Self {
+        let Self { batch, rows, cols, row_stride, col_stride } = self;
+        Self { batch, rows: cols, cols: rows, row_stride: col_stride, col_stride: row_stride }
     }
 
     /// The entries of one matrix.

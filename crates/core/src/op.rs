@@ -32,6 +32,12 @@ pub trait Op: Named + Clone {
         unreachable!("{} has no pullback", self.name())
     }
 
+    /// Whether the pullback also serves outputs that came from the decomposition, being cheaper than
+    /// the derivative of its steps.
+    fn pulls_back_decomposition(&self) -> bool {
+        false
+    }
+
     /// Whether a kernel reads this argument.
     fn reads(&self, _slot: usize) -> bool {
         true
@@ -93,6 +99,19 @@ pub fn call<T: Tensor>(op: &impl Op, args: Args<T>) -> Outcome<T, Slots<T>> {
     if let Some(outputs) = fused(op, args)? {
         return Ok(outputs);
     }
+    let is_tracked = op.pulls_back_decomposition() && tracked(op, args).contains(&true);
+    let Some(op) = op.with_pullback().filter(|_| is_tracked) else { return composed(op, args) };
+    let constants = args.map(|arg| arg.map(T::detached));
+    let mut fresh = from_fn(|_| None);
+    for (at, output) in composed(&op, from_fn(|at| constants[at].as_ref()))?.into_iter().enumerate()
+    {
+        fresh[at] = output.map(T::into_fresh).transpose()?;
+    }
+    let outputs = op.signature::<T>(&specs(args));
+    join(op, args, &outputs, fresh)
+}
+
+fn composed<T: Tensor>(op: &impl Op, args: Args<T>) -> Outcome<T, Slots<T>> {
     let Some(mut outputs) = op.decompose(args)? else {
         let got = format!("{:?}", args.iter().flatten().next().map_or(&[][..], |arg| arg.dims()));
         return Err(Error::argument(

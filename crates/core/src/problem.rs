@@ -1,5 +1,6 @@
 //! The problem descriptions of the buffer API.
 
+use crate::ops::cholesky;
 use crate::{
     Element, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Result, Sharing, Source, Task,
     element_count,
@@ -82,6 +83,60 @@ impl LuProblem {
     pub fn job(&self, element: Element) -> Result<Job> {
         let a = Operand { layout: layout("lu", "a", self.dims, self.stride)?, element };
         Ok(Job::new("lu", Source::Matrix(self.pivoting), Task::Factor, a))
+    }
+}
+
+/// A batch of row-major, positive definite matrices to factor as `L Lᵀ`.
+///
+/// ```
+/// // A thousand 3×3 matrices, each padded to 12 elements.
+/// let problem = batchlin::CholeskyProblem::new(1000, 3).batch_stride(12);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CholeskyProblem {
+    dims: [usize; 3],
+    stride: Option<usize>,
+}
+
+impl CholeskyProblem {
+    /// `count` matrices of `n × n`, without gaps.
+    ///
+    /// ```
+    /// let problem = batchlin::CholeskyProblem::new(1000, 16);
+    /// let workspace = vec![0f32; batchlin::cpu::cholesky_workspace_len::<f32>(&problem)?];
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
+    pub fn new(count: usize, n: usize) -> Self {
+        Self { dims: [count, n, n], stride: None }
+    }
+
+    /// Sets the distance between input matrices, in elements. The outputs never have gaps.
+    ///
+    /// ```
+    /// let (problem, a) = (batchlin::CholeskyProblem::new(2, 1).batch_stride(2), [4., f64::NAN, 9.]);
+    /// # let (mut l, mut info) = ([0f64; 2], [0; 2]);
+    /// # let mut workspace = vec![0.; batchlin::cpu::cholesky_workspace_len::<f64>(&problem)?];
+    /// batchlin::cpu::cholesky(&problem, &a, &mut l, &mut info, &mut workspace)?;
+    /// assert_eq!(l, [2., 3.]);
+    /// # Ok::<(), batchlin::Error>(())
+    /// ```
+    #[must_use]
+    pub fn batch_stride(self, stride: usize) -> Self {
+        Self { stride: Some(stride), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn problem(&self, element: Element) -> Result<cholesky::Problem> {
+        const OP: &str = "cholesky";
+        Ok(cholesky::Problem {
+            op: OP,
+            task: cholesky::Task::Factor,
+            factoring: true,
+            a: Operand { layout: layout(OP, "a", self.dims, self.stride)?, element },
+            b: None,
+            grad: None,
+            results: [Some(element), None],
+        })
     }
 }
 

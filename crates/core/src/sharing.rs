@@ -1,6 +1,14 @@
 //! Matrices that several items of a batch have in common.
 
-use crate::{Batch, Dims};
+use crate::{Batch, Dims, Outcome, Tensor};
+
+/// One of each of the matrices in `x`, if it is a view that repeats them.
+pub(crate) fn distinct<T: Tensor>(x: &T) -> Outcome<T, Option<T>> {
+    let batch = &x.dims()[..x.rank() - 2];
+    let own = |(dim, &len)| if len > 1 && x.can_drop_repeats(dim) { 1 } else { len };
+    let dims: Dims = batch.iter().enumerate().map(own).collect();
+    (dims[..] != *batch && !x.is_empty()).then(|| x.once(&dims)).transpose()
+}
 
 /// How the items of a batch fall into groups that each share one matrix. Member `j` of group `i` is
 /// item `firsts.offset(i) + members.offset(j)`.

@@ -35,18 +35,7 @@ pub fn solve_gradients<T: Algebra, S: Solver<T>>(
 ) -> Outcome<T, (T, S::Stored)> {
     let silent = solver.silent(grad)?;
     let of_sides = silenced(&solver.solve(grad, !adjoint)?.widened()?, &silent)?;
-    let of_matrices =
-        matrix_gradient(solver, adjoint, &silenced(&x.widened()?, &silent)?, &of_sides)?;
+    let (x, minus) = (&silenced(&x.widened()?, &silent)?, &of_sides.negated()?);
+    let of_matrices = if adjoint { solver.project(x, minus) } else { solver.project(minus, x) }?;
     Ok((of_sides, of_matrices))
-}
-
-/// The second of those, from the first and from solutions that are finite where that is silent.
-pub fn matrix_gradient<T: Algebra, S: Solver<T>>(
-    solver: &S,
-    adjoint: bool,
-    x: &T,
-    of_sides: &T,
-) -> Outcome<T, S::Stored> {
-    let minus = &of_sides.negated()?;
-    if adjoint { solver.project(x, minus) } else { solver.project(minus, x) }
 }

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 
 use tracing::{Span, debug_span};
 
+use crate::ops::{cholesky, product};
 use crate::tridiagonal::{Problem, Routine};
 use crate::{Element, Job, PivotJob};
 
@@ -23,6 +24,38 @@ pub fn dense(job: &Job, device: &str, kernel: &dyn Debug) -> Span {
         contiguous = job.a.layout.is_dense(),
         method = ?job.source,
         task = ?job.task,
+        ?kernel,
+    )
+}
+
+/// For a task on positive definite matrices.
+pub fn cholesky(problem: &cholesky::Problem, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "cholesky",
+        op = problem.op,
+        device,
+        dtype = ?problem.a.element,
+        batch = problem.count(),
+        rows = problem.size(),
+        sides = problem.sides(),
+        contiguous = problem.a.layout.is_dense(),
+        task = ?problem.task,
+        ?kernel,
+    )
+}
+
+/// For a product.
+pub fn product(problem: &product::Problem, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "product",
+        op = problem.op,
+        device,
+        dtype = ?problem.result,
+        batch = problem.count(),
+        summed = problem.members(),
+        dims = ?problem.dims(),
         ?kernel,
     )
 }

@@ -31,6 +31,8 @@ pub trait Tensor: Algebra + Debug + Send + Sync + 'static {
     const PARENTS: usize;
     /// Whether a node holds its parents' numbers anyway.
     const HOLDS_PARENTS: bool;
+    /// Whether the items that a view repeats share one gradient. If not, the view may itself be a leaf.
+    const TIES_REPEATS: bool;
 
     /// The framework's name for the dtype.
     fn dtype_name(&self) -> String;
@@ -65,9 +67,17 @@ pub trait Tensor: Algebra + Debug + Send + Sync + 'static {
     }
     /// Whether it is known to be a view with the same entries all along `dim`.
     fn repeats(&self, dim: usize) -> bool;
+    /// Whether the first of those can stand for all, in the gradient too.
+    fn can_drop_repeats(&self, dim: usize) -> bool {
+        self.repeats(dim) && (Self::TIES_REPEATS || !self.is_tracked())
+    }
     /// Such a view without its repeats: its first dims become `dims`.
     fn once(&self, dims: &[usize]) -> Outcome<Self>;
 
+    /// Whether it is known to be the same node as `other`.
+    fn is(&self, _other: &Self) -> bool {
+        false
+    }
     /// Whether it wants a gradient.
     fn is_tracked(&self) -> bool;
     /// The same numbers, outside the graph.
@@ -76,6 +86,8 @@ pub trait Tensor: Algebra + Debug + Send + Sync + 'static {
     fn keeps_graph() -> bool;
     /// An output outside the graph.
     fn constant(fresh: Self::Fresh) -> Self;
+    /// The numbers of a constant, as an output.
+    fn into_fresh(self) -> Outcome<Self, Self::Fresh>;
     /// One meaningless number, on this device.
     fn placeholder(&self) -> Outcome<Self, Self::Fresh>;
     /// Makes an output a function of at most [`PARENTS`](Self::PARENTS) tracked tensors.

@@ -1,11 +1,13 @@
-//! The buffer API for LU and permutations. Calls run on rayon's current pool and allocate nothing.
+//! The buffer API for LU, Cholesky and permutations. Calls run on rayon's current pool and allocate nothing.
 
 use std::mem::MaybeUninit;
 
 use batchlin_core::{
-    Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result, SolveProblem,
+    CholeskyProblem, Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result,
+    SolveProblem,
 };
 
+use crate::cholesky::{self as factors, Call};
 use crate::lu::{run, workspace_bytes};
 use crate::permutation::run_pivots;
 use crate::storage::{Indices, Input, Output};
@@ -148,4 +150,46 @@ pub fn pivots_to_permutation<I: Index>(
 /// If the last value does not fit in `I`.
 pub fn identity_permutation<I: Index>(permutation: &mut [I]) -> Result<()> {
     run_pivots::<I, I>(&PivotJob::identity(permutation.len()), &[], Some(Indices::of(permutation)))
+}
+
+/// The elements of workspace with which [`cholesky`] uses every thread that is worth using. With
+/// less it uses fewer threads.
+///
+/// ```
+/// let problem = batchlin::CholeskyProblem::new(1000, 16);
+/// let workspace = vec![0f32; batchlin::cpu::cholesky_workspace_len::<f32>(&problem)?];
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
+/// # Errors
+/// If the problem's size overflows.
+pub fn cholesky_workspace_len<T: Real>(problem: &CholeskyProblem) -> Result<usize> {
+    Ok(factors::workspace_bytes(&problem.problem(T::ELEMENT)?).div_ceil(size_of::<T>()))
+}
+
+/// Factors the symmetric part of each matrix of `a` as `L Lᵀ`. An item's info is 0, or its first
+/// pivot that is not positive and finite, from 1; then its `l` is NaN.
+///
+/// ```
+/// use batchlin::{CholeskyProblem, cpu};
+///
+/// let (problem, mut l, mut info) = (CholeskyProblem::new(1, 2), [0.0; 4], [0]);
+/// let mut workspace = vec![0.0; cpu::cholesky_workspace_len::<f64>(&problem)?];
+/// cpu::cholesky(&problem, &[9., 3., 3., 5.], &mut l, &mut info, &mut workspace)?;
+/// assert_eq!((l, info), ([3., 0., 1., 2.], [0]));
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is short, or the workspace is too small for one thread.
+pub fn cholesky<T: Real>(
+    problem: &CholeskyProblem,
+    a: &[T],
+    l: &mut [T],
+    info: &mut [u32],
+    workspace: &mut [T],
+) -> Result<()> {
+    let (problem, a) = (&problem.problem(T::ELEMENT)?, Input::of(a));
+    let (results, info) = ([Some(Output::of(l)), None], Some(Indices::of(info)));
+    factors::run(&Call { problem, a, b: None, grad: None, results, info }, as_bytes(workspace))
 }

@@ -3,6 +3,7 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 pub mod api;
+mod cholesky;
 mod crew;
 mod kernel;
 mod lu;
@@ -10,6 +11,7 @@ mod memory;
 mod pages;
 mod parallel;
 mod permutation;
+mod product;
 mod raw;
 mod simd;
 mod storage;

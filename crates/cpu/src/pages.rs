@@ -113,3 +113,19 @@ pub(crate) fn for_ranges_zeroed<W: Pod + Send>(
         [first].into_iter().chain(later).for_each(|range| work(range, scratch))
     });
 }
+
+/// Calls `work` with a workspace of at least `bytes`, which holds nothing yet.
+///
+/// # Errors
+/// If the memory is not available, or `work` fails.
+pub(crate) fn with_workspace(
+    op: &'static str,
+    bytes: usize,
+    work: impl FnOnce(&mut [MaybeUninit<u8>]) -> Result<()>,
+) -> Result<()> {
+    const ON_STACK: usize = 16 << 10;
+    match bytes {
+        ..=ON_STACK => work(&mut [MaybeUninit::uninit(); ON_STACK]),
+        _ => work(allocate(op, bytes)?.spare_capacity_mut()),
+    }
+}

@@ -1,13 +1,18 @@
 //! Arguments and outputs of any dtype, as the adapters hand them over.
 
-use batchlin_core::{Result, Slots, View};
+use batchlin_core::{Element, Result, Slots, View};
 use half::{bf16, f16};
 
 use crate::pages::allocate;
-use crate::storage::Input;
+use crate::storage::{Input, Output};
 
 /// An operation that this backend runs.
 pub trait Kernel {
+    /// Whether it does with these shapes and options.
+    fn is_served(&self) -> bool {
+        true
+    }
+
     /// Allocates and writes each output that the operation has.
     ///
     /// # Errors
@@ -67,6 +72,29 @@ macro_rules! with_vec {
             $crate::Owned::I64($vec) => $body,
         }
     };
+}
+
+impl Owned {
+    /// An empty vector with room for `len` floats.
+    pub(crate) fn room(op: &'static str, element: Element, len: usize) -> Result<Self> {
+        Ok(match element {
+            Element::F16 => Self::F16(allocate(op, len)?),
+            Element::BF16 => Self::BF16(allocate(op, len)?),
+            Element::F32 => Self::F32(allocate(op, len)?),
+            Element::F64 => Self::F64(allocate(op, len)?),
+        })
+    }
+
+    /// That room, for a routine to fill.
+    pub(crate) fn output(&mut self) -> Output<'_> {
+        match self {
+            Self::F16(vec) => Output::uninit(vec.spare_capacity_mut()),
+            Self::BF16(vec) => Output::uninit(vec.spare_capacity_mut()),
+            Self::F32(vec) => Output::uninit(vec.spare_capacity_mut()),
+            Self::F64(vec) => Output::uninit(vec.spare_capacity_mut()),
+            Self::U32(_) | Self::I32(_) | Self::I64(_) => unreachable!("the room is for floats"),
+        }
+    }
 }
 
 impl<'a> Slice<'a> {

@@ -102,6 +102,19 @@ impl<'a> Launcher<'a> {
         require_len(self.op, name, handle.size_in_used() as usize / bytes, span)
     }
 
+    /// An operand's floats, checked to hold `span`. Where there are none, something that can be bound.
+    pub fn input(
+        &self,
+        name: &'static str,
+        handle: Option<&Handle>,
+        span: usize,
+    ) -> Result<Handle> {
+        match handle.filter(|_| span > 0) {
+            Some(handle) => self.require(name, handle, span, self.bytes).map(|()| handle.clone()),
+            None => Ok(self.floats(0)),
+        }
+    }
+
     pub fn of_floats(&self, handle: &Handle) -> BufferArg {
         whole(handle, self.bytes)
     }

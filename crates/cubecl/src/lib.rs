@@ -8,7 +8,10 @@
 
 // Kernels take their buffers one by one, and their language lacks many of Rust's methods.
 #![allow(clippy::too_many_arguments, clippy::manual_div_ceil, clippy::manual_swap)]
+// Their `&&` may evaluate both sides, so a read that needs a guard stands in an `if` of its own.
+#![allow(clippy::collapsible_if)]
 
+mod cholesky;
 mod kernel;
 mod launch;
 mod lu;

@@ -1,8 +1,9 @@
-//! The buffer API for LU and permutations. Every call is queued on the caller's stream and
+//! The buffer API for LU, Cholesky and permutations. Every call is queued on the caller's stream and
 //! allocates nothing.
 
 use batchlin_core::{
-    Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result, SolveProblem,
+    CholeskyProblem, Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result,
+    SolveProblem,
 };
 use cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut};
 
@@ -170,4 +171,34 @@ pub fn identity_permutation<I: Index>(
 ) -> Result<()> {
     let out = BufferMut::new(permutation, stream);
     run_pivots::<I, I>(&PivotJob::identity(out.len), stream, None, Some(&out), None)
+}
+
+/// Factors the symmetric part of each matrix of `a` as `L Lᵀ`. An item's info is 0, or its first
+/// pivot that is not positive and finite, from 1; then its `l` is NaN. It needs no workspace, and does
+/// not wait for the device.
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// use batchlin::cuda::{self, cudarc::driver::CudaContext};
+///
+/// let stream = CudaContext::new(0)?.new_stream()?;
+/// let a = stream.clone_htod(&[9f32, 3., 3., 5.])?;
+/// let (mut l, mut info) = (stream.alloc_zeros(4)?, stream.alloc_zeros(1)?);
+/// cuda::cholesky(&stream, &batchlin::CholeskyProblem::new(1, 2), &a, &mut l, &mut info)?;
+/// assert_eq!(stream.clone_dtoh(&l)?, [3., 0., 1., 2.]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is short or on another device, or a kernel fails to compile or launch.
+pub fn cholesky<T: Real>(
+    stream: &CudaStream,
+    problem: &CholeskyProblem,
+    a: &impl DevicePtr<T>,
+    l: &mut impl DevicePtrMut<T>,
+    info: &mut impl DevicePtrMut<u32>,
+) -> Result<()> {
+    let inputs = [Some(Buffer::new(a, 0, stream)), None, None];
+    let outputs = [Some(BufferMut::new(l, stream)), None, Some(BufferMut::new(info, stream))];
+    crate::cholesky::run(&problem.problem(T::ELEMENT)?, stream, &inputs, &outputs)
 }

@@ -3,9 +3,11 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 pub mod api;
+mod cholesky;
 mod kernel;
 mod lu;
 mod permutation;
+mod product;
 mod runtime;
 mod tensors;
 mod tile;

@@ -1,9 +1,11 @@
 //! The tensor methods.
 
 use batchlin_core::ops::lu::{self, System};
+use batchlin_core::ops::{cholesky, norm, product};
 use batchlin_core::{Dtype, Pivoting, Source, Triangle};
 use burn_core::tensor::Tensor;
 
+use super::cholesky::Cholesky;
 use super::forward::{floats, sure, term};
 use super::lu::Lu;
 use crate::algebra::{Term, our_dtype};
@@ -13,7 +15,7 @@ mod sealed {
     impl<const D: usize> Sealed for burn_core::tensor::Tensor<D> {}
 }
 
-/// LU and what follows from it, on the last two dims of a tensor.
+/// Linear algebra on the last two dims of a tensor.
 ///
 /// Operands and results all have rank `D`: a reduced dim stays as 1, and a dim of 1 broadcasts.
 /// Every floating result is differentiable, except the sign of [`slogdet`](Self::slogdet). A singular
@@ -125,6 +127,59 @@ pub trait LinalgExt<const D: usize>: sealed::Sealed + Sized {
     /// assert!((log.into_scalar::<f32>() - 6f32.ln()).abs() < 1e-6);
     /// ```
     fn slogdet(self) -> (Self, Self);
+
+    /// The products of `(.., m, k)` and `(.., k, n)` matrices, in the full precision of their dtype.
+    /// [`Product`](super::Product) also transposes, scales and adds.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[4., 2.], [2., 5.]], &device);
+    /// let r = Tensor::<2>::from_floats([[2.], [3.]], &device);
+    /// a.bmm(r).into_data().assert_eq(&[[14.], [19.]].into(), false);
+    /// ```
+    fn bmm(self, b: Self) -> Self;
+
+    /// The sum of the squares of each matrix, `(.., 1, 1)`.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[4., 2.], [2., 5.]], &device);
+    /// assert_eq!(a.squared_norm().into_scalar::<f32>(), 49.);
+    /// ```
+    fn squared_norm(self) -> Self;
+
+    /// Factors `(.., n, n)` positive definite matrices as `L Lᵀ`. It reads both triangles, and takes
+    /// their mean.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[4., 2.], [2., 5.]], &device);
+    /// a.cholesky().l().into_data().assert_eq(&[[2., 0.], [1., 2.]].into(), false);
+    /// ```
+    fn cholesky(self) -> Cholesky<D>;
+
+    /// `log N(r; 0, A)` for `(.., n, n)` covariances and `(.., n, 1)` residuals, with the 2π term, as
+    /// `(.., 1, 1)`. It is NaN where `A` is not positive definite. A shared covariance is factored once.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[4., 2.], [2., 5.]], &device);
+    /// let r = Tensor::<2>::from_floats([[2.], [3.]], &device);
+    /// assert!((a.gaussian_log_prob(r).into_scalar::<f32>() + 4.22417).abs() < 1e-5);
+    /// ```
+    fn gaussian_log_prob(self, r: Self) -> Self;
 }
 
 fn matrix<const D: usize>(a: Tensor<D>) -> (Dtype, System<Term>) {
@@ -170,5 +225,25 @@ impl<const D: usize> LinalgExt<D> for Tensor<D> {
         let (dtype, system) = matrix(self);
         let (sign, log) = sure(system.slogdet(dtype));
         (floats(sign), floats(log))
+    }
+
+    #[track_caller]
+    fn bmm(self, b: Self) -> Self {
+        floats(sure(product::Product::new(term(self), term(b)).compute("bmm")))
+    }
+
+    #[track_caller]
+    fn squared_norm(self) -> Self {
+        floats(sure(norm::squared_norm(&term(self))))
+    }
+
+    #[track_caller]
+    fn cholesky(self) -> Cholesky<D> {
+        Cholesky(sure(cholesky::Cholesky::new(&term(self))))
+    }
+
+    #[track_caller]
+    fn gaussian_log_prob(self, r: Self) -> Self {
+        floats(sure(cholesky::gaussian_log_prob(&term(self), &term(r), false)))
     }
 }

@@ -1,9 +1,11 @@
 //! The tensor methods.
 
 use batchlin_core::ops::lu::{self, System};
+use batchlin_core::ops::{cholesky, norm, product};
 use batchlin_core::{Pivoting, Source, Triangle};
 use candle_core::{Result, Tensor};
 
+use super::cholesky::Cholesky;
 use super::lu::Lu;
 use super::ops::PivotsToPermutationOp;
 use crate::algebra::Term;
@@ -140,6 +142,68 @@ pub trait LinalgExt: sealed::Sealed {
     /// If the matrices are not square or not floating.
     fn slogdet(&self) -> Result<(Tensor, Tensor)>;
 
+    /// The products of `(.., m, k)` and `(.., k, n)` matrices, whose batch dims broadcast. Any views are
+    /// read where they lie. [`Product`](super::Product) also transposes, scales and adds.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[4f64, 2.], [2., 5.]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[[1f64], [2.]], &Device::Cpu)?;
+    /// assert_eq!(a.bmm(&b)?.to_vec2::<f64>()?, [[8.], [12.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensors are not floating, or differ in inner size, batch, dtype or device.
+    fn bmm(&self, b: &Tensor) -> Result<Tensor>;
+
+    /// The `(..)` sums of the squares of `(.., m, n)` matrices: one node, where `sqr` and `sum` are
+    /// several passes backward.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[4f64, 2.], [2., 5.]], &Device::Cpu)?;
+    /// assert_eq!(a.squared_norm()?.to_scalar::<f64>()?, 49.);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn squared_norm(&self) -> Result<Tensor>;
+
+    /// Factors `(.., n, n)` positive definite matrices as `L Lᵀ`. It reads both triangles, and takes
+    /// their mean.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[4f64, 2.], [2., 5.]], &Device::Cpu)?;
+    /// assert_eq!(a.cholesky()?.l().to_vec2::<f64>()?, [[2., 0.], [1., 2.]]);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn cholesky(&self) -> Result<Cholesky>;
+
+    /// `log N(r; 0, A)` for `(.., n, n)` covariances and `(.., n)` residuals, with the 2π term. It is NaN
+    /// where `A` is not positive definite. A covariance that the batch shares is factored once.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[4f64, 2.], [2., 5.]], &Device::Cpu)?;
+    /// let log_prob = a.gaussian_log_prob(&Tensor::new(&[2f64, 3.], &Device::Cpu)?)?;
+    /// assert!((log_prob.to_scalar::<f64>()? + 1. + (8. * std::f64::consts::PI).ln()).abs() < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square, or `r` differs from them in size, batch, dtype or device.
+    fn gaussian_log_prob(&self, r: &Tensor) -> Result<Tensor>;
+
     /// Turns `(.., k)` pivots into `(.., size)` permutations of the same dtype. On a GPU it waits
     /// for the check of the pivots.
     ///
@@ -193,6 +257,22 @@ impl LinalgExt for Tensor {
     fn slogdet(&self) -> Result<(Tensor, Tensor)> {
         let (sign, log) = matrix(self).slogdet(our_dtype(self.dtype()))?;
         Ok((sign.0, log.0))
+    }
+
+    fn bmm(&self, b: &Tensor) -> Result<Tensor> {
+        Ok(product::Product::<Term>::new(self.into(), b.into()).compute("bmm")?.0)
+    }
+
+    fn squared_norm(&self) -> Result<Tensor> {
+        Ok(norm::squared_norm::<Term>(&self.into())?.0)
+    }
+
+    fn cholesky(&self) -> Result<Cholesky> {
+        Ok(Cholesky(cholesky::Cholesky::new(&self.into())?))
+    }
+
+    fn gaussian_log_prob(&self, r: &Tensor) -> Result<Tensor> {
+        Ok(cholesky::gaussian_log_prob::<Term>(&self.into(), &r.into(), true)?.0)
     }
 
     fn pivots_to_permutation(&self, size: usize) -> Result<Tensor> {

@@ -15,6 +15,11 @@ use crate::fault::{self, Fault};
 #[derive(Clone, Debug)]
 pub struct Lu(pub(super) lu::Lu<Term>);
 
+/// Each item's info, on the host.
+pub(super) fn entries(info: &Tensor) -> Result<Vec<u32>> {
+    if info.elem_count() == 0 { Ok(vec![]) } else { info.flatten_all()?.to_vec1() }
+}
+
 impl Lu {
     fn assemble(
         op: &'static str,
@@ -190,9 +195,7 @@ impl Lu {
     /// If an item's info is not 0. The message has its batch index and its zero pivot, and says
     /// whether the matrix is singular or, if it was factored without, needs pivoting.
     pub fn check(&self) -> Result<()> {
-        let info =
-            if self.0.info.is_empty() { vec![] } else { self.info().flatten_all()?.to_vec1()? };
-        Ok(self.0.check(info.into_iter()).map_err(Fault::from)?)
+        Ok(self.0.check(entries(self.info())?.into_iter()).map_err(Fault::from)?)
     }
 
     /// Solves `A X = B` for `(.., n, r)` right sides, whose batch dims broadcast with the factors'.

@@ -18,6 +18,7 @@ pub(crate) use self::view::{
 use crate::fault::Result;
 
 /// A tensor outside the graph.
+#[allow(clippy::boxed_local)] // outputs travel in boxes
 pub(crate) fn tensor(fresh: Fresh) -> Tensor {
     Tensor::from_storage(fresh.0, fresh.1, BackpropOp::none(), false)
 }

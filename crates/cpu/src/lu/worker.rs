@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use batchlin_core::{Job, Source, Task};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 
 use super::blocks;
 use super::call::Call;
@@ -14,11 +14,10 @@ use super::tasks::{Group, needs_second_tile};
 use crate::simd::{Float, MAX_LANES, Vector};
 use crate::storage::Indices;
 use crate::tile::ahead::Lookout;
+use crate::tile::scratch::{self, carve, padded_bytes};
 use crate::tile::transfer::{load, store, working_copy};
 use crate::tile::{Team, Tile};
 
-/// Tiles start on cache lines, where vectors are fastest.
-const LINE: usize = 64;
 /// Larger tiles than this, in bytes, are worked on in the output, to save memory.
 const LARGEST_COPY: usize = 128 << 10;
 
@@ -58,27 +57,9 @@ fn scratch_lens<R: Regime>(job: &Job, members: usize) -> [usize; 5] {
     ]
 }
 
-fn padded_bytes<E>(len: usize) -> usize {
-    len.saturating_mul(size_of::<E>()).saturating_add(LINE - 1) / LINE * LINE
-}
-
 /// The bytes of scratch that one team needs.
 pub(super) fn scratch_bytes<R: Regime>(job: &Job, members: usize) -> usize {
-    scratch_lens::<R>(job, members)
-        .into_iter()
-        .map(padded_bytes::<R::Entry>)
-        .fold(LINE, usize::saturating_add)
-}
-
-/// Slices of the given lengths, each from the start of a cache line.
-fn carve<E: Vector>(memory: &mut [u8], lens: [usize; 5]) -> [&mut [E]; 5] {
-    let skip = memory.as_ptr().align_offset(LINE);
-    let mut rest = &mut memory[skip..];
-    lens.map(|len| {
-        let (part, after) = std::mem::take(&mut rest).split_at_mut(padded_bytes::<E>(len));
-        rest = after;
-        &mut cast_slice_mut(part)[..len]
-    })
+    scratch::bytes::<R::Entry>(&scratch_lens::<R>(job, members))
 }
 
 /// Reads the items' pivots, and returns NaN in the lanes where one is out of range.
@@ -143,7 +124,7 @@ pub(super) unsafe fn run<R: Regime>(call: &Call, groups: Range<usize>, scratch: 
     let Call { job, inputs, outputs, members, .. } = *call;
     let (count, rows, cols, sides) =
         (job.count(), job.a.layout.rows, job.a.layout.cols, job.sides());
-    let [a, pivots, spare, x, y] = carve::<R::Entry>(scratch, scratch_lens::<R>(job, members));
+    let [a, pivots, spare, x, y] = carve::<R::Entry, 5>(scratch, scratch_lens::<R>(job, members));
     // Factors that all items share stay in the tile, unless a task overwrites them.
     let stays = !matches!(job.source, Source::Matrix(_))
         && job.a.layout.batch.has_stride(0)

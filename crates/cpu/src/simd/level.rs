@@ -2,8 +2,10 @@
 
 use std::sync::OnceLock;
 
+use batchlin_core::Element;
+
 use super::pack::{Isa, Packed};
-use super::{Float, Routine};
+use super::{Float, Routine, Vector};
 
 #[derive(Clone, Copy)]
 enum Level {
@@ -67,4 +69,16 @@ pub(crate) fn dispatch<T: Float, R: Routine<T>>(routine: R) -> R::Output {
         #[cfg(target_arch = "aarch64")]
         Level::Neon => with::<pulp::aarch64::Neon, T, R>(routine),
     }
+}
+
+/// The numbers in the vectors that `element` is computed in.
+pub(crate) fn lanes(element: Element) -> usize {
+    struct Count;
+    impl<T> Routine<T> for Count {
+        type Output = usize;
+        fn run<V: Vector<Lane = T>>(self) -> usize {
+            V::LANES
+        }
+    }
+    if element == Element::F64 { dispatch::<f64, _>(Count) } else { dispatch::<f32, _>(Count) }
 }

@@ -14,8 +14,8 @@ mod x86;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use batchlin_core::Element;
-pub(crate) use level::dispatch;
 pub use level::simd_level;
+pub(crate) use level::{dispatch, lanes};
 
 /// The most lanes that any [`Vector`] has.
 pub(crate) const MAX_LANES: usize = 16;
@@ -95,6 +95,7 @@ pub(crate) trait Vector:
     /// `self - a * b`, rounded once where the CPU can.
     fn sub_product(self, a: Self, b: Self) -> Self;
     fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
     fn bit_and(self, other: Self) -> Self;
     fn bit_xor(self, other: Self) -> Self;
 

@@ -149,6 +149,10 @@ macro_rules! vector {
                     Self(<$ops>::token().[<abs_ $lane s>](self.0), PhantomData)
                 }
                 #[inline(always)]
+                fn sqrt(self) -> Self {
+                    Self(<$ops>::token().[<sqrt_ $lane s>](self.0), PhantomData)
+                }
+                #[inline(always)]
                 fn bit_and(self, other: Self) -> Self {
                     Self(<$ops>::token().[<and_ $lane s>](self.0, other.0), PhantomData)
                 }

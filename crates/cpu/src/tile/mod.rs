@@ -1,7 +1,9 @@
 //! Matrices in scratch memory, and the pieces that any factorization can be built from.
 
 pub(crate) mod ahead;
+pub(crate) mod block;
 pub(crate) mod product;
+pub(crate) mod scratch;
 pub(crate) mod substitute;
 pub(crate) mod transfer;
 pub(crate) mod transpose;

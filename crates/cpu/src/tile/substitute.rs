@@ -24,6 +24,11 @@ impl<T> Strided<T> {
         Self { start, down: pitch as isize, across: 1 }
     }
 
+    #[inline(always)]
+    pub fn transposed(self) -> Self {
+        Self { down: self.across, across: self.down, ..self }
+    }
+
     /// The part whose first entry is (`i`, `j`).
     #[inline(always)]
     pub fn from(self, i: usize, j: usize) -> Self {

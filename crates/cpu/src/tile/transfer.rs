@@ -5,7 +5,7 @@ use std::ops::Range;
 use batchlin_core::Matrices;
 
 use super::transpose::{converting, transpose};
-use super::{Packing, Tile};
+use super::{Lanes, Packing, Tile};
 use crate::pages;
 use crate::raw::{Raw, convert};
 use crate::simd::Vector;
@@ -185,4 +185,31 @@ pub(crate) unsafe fn working_copy<'a, E: Vector>(
     let place = place.expect("the plan drops scratch only for a native output").cast();
     // SAFETY: `native` checks the bounds, an entry is one number, and the caller vouches for the rest.
     pages::zeroed(unsafe { std::slice::from_raw_parts_mut(place, len) })
+}
+
+/// [`load`] for [`Lanes`], as a function of its own that many callers share.
+pub(crate) fn read_lanes<V: Vector>(
+    input: Input,
+    layout: &Matrices,
+    items: &Range<usize>,
+    tile: &mut Tile<V>,
+) {
+    V::vectorize(
+        #[inline(always)]
+        || load::<Lanes<V>>(input, layout, items.clone(), tile),
+    )
+}
+
+/// The same for [`store`].
+///
+/// # Safety
+/// As for that.
+pub(crate) unsafe fn write_lanes<V: Vector>(tile: &[V], output: Output, items: &Range<usize>) {
+    if !tile.is_empty() {
+        V::vectorize(
+            #[inline(always)]
+            // SAFETY: the caller vouches for the items.
+            || unsafe { store::<Lanes<V>>(tile, output, items.clone()) },
+        )
+    }
 }

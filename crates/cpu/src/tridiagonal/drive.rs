@@ -18,14 +18,7 @@ use crate::pages;
 use crate::simd::{self, Float, Vector};
 
 pub(super) fn setting<T: Float>(routine: Routine, problem: &Problem) -> Setting<'_> {
-    struct Lanes;
-    impl<T> simd::Routine<T> for Lanes {
-        type Output = usize;
-        fn run<V: Vector<Lane = T>>(self) -> usize {
-            V::LANES
-        }
-    }
-    Setting { routine, problem, lanes: simd::dispatch::<T, _>(Lanes), bytes: size_of::<T>() }
+    Setting { routine, problem, lanes: simd::lanes(T::ELEMENT), bytes: size_of::<T>() }
 }
 
 /// A job with the workspace that its plan asks for. Running it tells whether it has worked, which

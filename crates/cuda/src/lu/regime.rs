@@ -22,7 +22,9 @@ impl Regime {
             return None;
         }
         if let Some(team) = Team::choose(job, limits) {
-            return Some(Self::OnChip(team));
+            // The matrices' gradient is a product, which with many right sides needs that kernel's tiles.
+            let is_product = job.x.is_some() && job.sides().min(job.a.layout.rows) >= 16;
+            return (!is_product).then_some(Self::OnChip(team));
         }
         match (job.source, job.task) {
             (_, Task::Factor) => Some(Self::Blocked),

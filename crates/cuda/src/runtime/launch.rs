@@ -140,6 +140,40 @@ pub(crate) struct Grid {
     pub shared: usize,
 }
 
+impl Grid {
+    /// For at least this many threads that need no shared memory.
+    pub fn of_threads(count: usize) -> Self {
+        Self { blocks: count.div_ceil(256), threads: 256, shared: 0 }
+    }
+}
+
+/// Where launches go.
+pub(crate) trait Queue {
+    /// # Safety
+    /// As for [`launch`].
+    unsafe fn launch<A>(&mut self, variant: &Variant, grid: Grid, arguments: &A) -> Result<()>;
+}
+
+impl Queue for &CudaStream {
+    unsafe fn launch<A>(&mut self, variant: &Variant, grid: Grid, arguments: &A) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { launch(self, variant, grid, arguments) }
+    }
+}
+
+/// Compiles each kernel for a device with these limits, and launches none.
+#[cfg(test)]
+pub(crate) struct Compiler(pub Limits);
+
+#[cfg(test)]
+impl Queue for Compiler {
+    unsafe fn launch<A>(&mut self, variant: &Variant, grid: Grid, _: &A) -> Result<()> {
+        assert!(grid.shared <= self.0.shared_per_block && grid.threads <= 1024, "{variant:?}");
+        assert!(variant.compile(&self.0)?.starts_with(b"\x7fELF"), "{variant:?}");
+        Ok(())
+    }
+}
+
 /// Queues a kernel whose one parameter is `arguments`. An empty grid does nothing.
 ///
 /// # Safety

@@ -12,7 +12,9 @@ mod status;
 
 pub(crate) use buffer::BatchMap;
 pub use buffer::{Buffer, BufferMut};
-pub(crate) use launch::{Grid, Variant, clear, launch, load_together};
+#[cfg(test)]
+pub(crate) use launch::Compiler;
+pub(crate) use launch::{Grid, Queue, Variant, clear, launch, load_together};
 pub(crate) use limits::Limits;
 pub use pool::{keep_freed_memory, trim_memory};
 pub(crate) use status::Checked;

@@ -1,5 +1,7 @@
 //! The host's side of the pieces in `kernels/cuda/tile`.
 
+mod staged;
 mod view;
 
-pub(crate) use view::View;
+pub(crate) use staged::Staged;
+pub(crate) use view::{Placed, View};

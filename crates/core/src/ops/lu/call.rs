@@ -3,9 +3,10 @@
 use super::job::{Job, Operand, Source, Task};
 use super::rules;
 use crate::ops::pivots::{PivotTask, Pivots};
-use crate::ops::product::summed_outer;
-use crate::ops::triangles::{diagonal, keep};
-use crate::solver::{Solver, matrix_gradient, solve_gradients};
+use crate::ops::product::Product;
+use crate::ops::triangles::diagonal;
+use crate::silence::silent;
+use crate::solver::{Solver, solve_gradients};
 use crate::{
     Args, Batch, Dims, Dtype, Matrices, Named, Op, Outcome, Pivoting, Saved, Sharing, Slots, Spec,
     Tensor, Triangle, View, broadcast, call, filled, fused, slots,
@@ -86,11 +87,20 @@ impl LuCall {
         };
         let pivot_strides = pivots.map_or(&[][..], |pivots| &pivots.strides[..at]);
         let pivots = pivots.map(|view| lines(view, at, (1, view.dims[at]), (0, view.strides[at])));
+        // Without a gradient for each matrix, those that a view repeats are shared too.
+        let is_repeated = |dim: usize| {
+            x.is_none()
+                && a.strides[dim] == 0
+                && pivot_strides.get(dim).is_none_or(|&step| step == 0)
+        };
+        let own: Dims = (0..at)
+            .map(|dim| if is_repeated(dim) { a.dims[dim].min(1) } else { a.dims[dim] })
+            .collect();
         Job {
             pivots: pivots.unwrap_or_default(),
             b: b.map(sides),
             x: x.map(sides),
-            sharing: Sharing::of(&a.dims[..at], &a.strides[..at], pivot_strides, batch),
+            sharing: Sharing::of(&own, &a.strides[..at], pivot_strides, batch),
             keep_factors: self.keep_factors,
             breakdown: self.breakdown,
             result: self.result.float(),
@@ -145,8 +155,11 @@ impl LuCall {
         // A kernel that cannot give the matrices' gradient may still give the right sides'.
         let only_sides = Self { second: None, result: x.dtype(), ..self.clone() };
         if let Some([.., Some(of_sides), _]) = fused(&only_sides, args)? {
-            let x = x.fill(&rules::silent(grad)?, 0.0)?;
-            let of_matrices = matrix_gradient(&solver, transposed, &x, &self.columns(&of_sides)?)?;
+            // That has zeros for the silent items, which the product lets win over their solutions.
+            let (h, at) = (&self.columns(&of_sides)?, usize::from(transposed));
+            let outer = if transposed { Product::outer(x, h) } else { Product::outer(h, x) };
+            let of_matrices =
+                solver.stored(Product { scale: -1.0, gradient: Some(at), ..outer })?;
             return Ok([Some(of_sides), of_matrices]);
         }
         let (of_sides, of_matrices) = solve_gradients(&solver, transposed, x, &grad.widened()?)?;
@@ -455,6 +468,15 @@ struct Entries<'a, T> {
     wanted: bool,
 }
 
+impl<T: Tensor> Entries<'_, T> {
+    /// The entries of a product that the matrices store, summed over the items that share one.
+    fn stored(&self, product: Product<T>) -> Outcome<T, Option<T>> {
+        let keep = if let Source::Triangle(own) = self.system.source { Some(own) } else { None };
+        let (a, product) = (&self.system.a, Product { keep, ..product });
+        self.wanted.then(|| product.summed_to(a.dims(), a.dtype().compute())).transpose()
+    }
+}
+
 impl<T: Tensor> Solver<T> for Entries<'_, T> {
     type Stored = Option<T>;
 
@@ -463,14 +485,10 @@ impl<T: Tensor> Solver<T> for Entries<'_, T> {
     }
 
     fn project(&self, p: &T, q: &T) -> Outcome<T, Option<T>> {
-        let full = self.wanted.then(|| summed_outer(p, q, self.system.a.dims())).transpose()?;
-        match (self.system.source, full) {
-            (Source::Triangle(triangle), Some(full)) => keep(&full, triangle).map(Some),
-            (_, full) => Ok(full),
-        }
+        self.stored(Product::outer(p, q))
     }
 
     fn silent(&self, grad: &T) -> Outcome<T> {
-        rules::silent(grad)
+        silent(grad)
     }
 }

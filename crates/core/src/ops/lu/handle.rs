@@ -14,12 +14,29 @@ use crate::{
 /// Smaller matrices are factored again in less time than it takes to copy the result.
 const WORTH_A_COPY: usize = 16;
 
+/// Checks the device and the dtype of right sides for `a`. `factors` in F32 also take the half types.
+pub(crate) fn require_sides<T: Tensor>(
+    op: &'static str,
+    a: &T,
+    b: &T,
+    factors: bool,
+) -> Outcome<T, ()> {
+    b.require_device(op, "b", a)?;
+    let (own, widens) = (a.dtype(), factors && a.dtype() == Dtype::F32);
+    if b.dtype() != own && !(widens && b.dtype().compute() == own) {
+        let expected =
+            format!("dtype {own:?}{}", if widens { ", F16 or BF16" } else { ", as a has" });
+        return Err(Error::argument(op, "b", expected, b.dtype_name()).into());
+    }
+    b.require_support(op)
+}
+
 impl<T: Tensor> System<T> {
     /// The system with one of each matrix, if a view repeats them.
     fn distinct(&self) -> Outcome<T, Option<Self>> {
         let all = [Some(&self.a), self.pivots.as_ref(), self.matrix.as_ref()];
         let own = |(dim, &len)| {
-            if len > 1 && all.iter().flatten().all(|x| x.repeats(dim)) { 1 } else { len }
+            if len > 1 && all.iter().flatten().all(|x| x.can_drop_repeats(dim)) { 1 } else { len }
         };
         let dims: Dims = self.batch().iter().enumerate().map(own).collect();
         if dims[..] == *self.batch() || self.a.is_empty() {
@@ -48,20 +65,30 @@ impl<T: Tensor> System<T> {
 
     /// The solutions for right sides that are matrices, or `vectors`.
     pub fn solve(&self, op: &'static str, b: &T, vectors: bool, transposed: bool) -> Outcome<T> {
-        let (batch, own) = (shapes::solve(op, self.a.dims(), b.dims(), vectors)?, self.a.dtype());
+        let batch = shapes::solve(op, self.a.dims(), b.dims(), vectors)?;
         self.a.require_float(op, "a")?;
-        b.require_device(op, "b", &self.a)?;
-        let widens = self.source == Source::Factors && own == Dtype::F32;
-        if b.dtype() != own && !(widens && b.dtype().compute() == own) {
-            let expected =
-                format!("dtype {own:?}{}", if widens { ", F16 or BF16" } else { ", as a has" });
-            return Err(Error::argument(op, "b", expected, b.dtype_name()).into());
-        }
-        b.require_support(op)?;
+        require_sides(op, &self.a, b, self.source == Source::Factors)?;
         let mut call = LuCall::new(op, self.source, Task::Solve { transposed }, &batch, b.dtype());
         call.vectors = vectors;
-        let [.., x, _] = self.distinct()?.as_ref().unwrap_or(self).call(call, Some(b), None)?;
+        let fewer = match self.distinct()? {
+            None => self.factored_once(op)?,
+            distinct => distinct,
+        };
+        let [.., x, _] = fewer.as_ref().unwrap_or(self).call(call, Some(b), None)?;
         Ok(filled(x))
+    }
+
+    /// For repeated matrices that each need a gradient of their own: their repeated factors.
+    fn factored_once(&self, op: &'static str) -> Outcome<T, Option<Self>> {
+        if T::TIES_REPEATS || !self.a.is_tracked() || !matches!(self.source, Source::Matrix(_)) {
+            return Ok(None);
+        }
+        let Some(distinct) = Self::new(self.source, self.a.detached()).distinct()? else {
+            return Ok(None);
+        };
+        let (own, _) = distinct.factored(op)?;
+        let [packed, pivots] = [&own.a, &filled(own.pivots)].map(|own| self.repeated(own));
+        Ok(Some(Self::factors(&packed?, &pivots?, Some(&self.a), own.breakdown)))
     }
 
     /// A task that takes no right sides: its result and, for `slogdet`, the sign.

@@ -3,9 +3,10 @@
 mod call;
 mod handle;
 mod job;
-mod rules;
+pub(crate) mod rules;
 pub mod shapes;
 
 pub use call::{LuCall, System};
 pub use handle::Lu;
+pub(crate) use handle::require_sides;
 pub use job::{Inputs, Job, Operand, Outputs, Source, Task};

@@ -2,29 +2,11 @@
 //!
 //! `G` is the incoming gradient, and `<G, dY>` the change of the loss. Each rule rewrites that as
 //! `<gradient, dA>`.
-//!
-//! An item that is singular or not finite, and whose `G` is all zero, must get zero and not
-//! `0 × NaN`. Each rule zeroes such an item's operands rather than its result, so that the second
-//! derivative is clean too. Regular items are never masked: their gradient depends on `G` even at 0.
 
 use crate::ops::product::product;
 use crate::ops::triangles::{keep, off_diagonal, on_diagonal};
+use crate::silence::{silenced, silent_among};
 use crate::{Dims, Outcome, Tensor, Triangle};
-
-/// The mask of the items whose `grad` is all zero.
-pub(super) fn silent<T: Tensor>(grad: &T) -> Outcome<T> {
-    grad.is_zero()?.all(grad.rank() - 1)?.all(grad.rank() - 2)
-}
-
-/// Those of them in which `suspect` holds somewhere.
-fn silent_among<T: Tensor>(grad: &T, suspect: T) -> Outcome<T> {
-    silent(grad)?.and(&suspect.any(suspect.rank() - 1)?.any(suspect.rank() - 2)?)
-}
-
-/// `x`, with zeros for the silent items that are not finite.
-fn silenced<T: Tensor>(x: &T, grad: &T) -> Outcome<T> {
-    x.fill(&silent_among(grad, x.is_non_finite()?)?, 0.0)
-}
 
 /// The lower and the upper factor.
 pub(super) fn unpack<T: Tensor>(packed: &T) -> Outcome<T, (T, T)> {
@@ -112,7 +94,7 @@ pub(super) fn factors<T: Tensor>(packed: &T, order: &T, grad: &T) -> Outcome<T> 
 }
 
 /// The gradient of packed factors in `log|det|`, which is the sum of `log|Uᵢᵢ|`.
-pub(super) fn log_diagonal<T: Tensor>(packed: &T, grad: &T) -> Outcome<T> {
+pub(crate) fn log_diagonal<T: Tensor>(packed: &T, grad: &T) -> Outcome<T> {
     let off_diagonal = off_diagonal(packed)?;
     let divisors = packed.fill(&off_diagonal, 1.0)?;
     let silent = silent_among(grad, divisors.is_zero()?.or(&divisors.is_non_finite()?)?)?;

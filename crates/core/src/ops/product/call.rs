@@ -1,0 +1,142 @@
+//! The product as an operation: its output, and its derivative.
+
+use super::handle::Product;
+use super::problem::{Factor, Problem};
+use crate::ops::triangles::keep;
+use crate::{
+    Args, Batch, Dims, Dtype, Matrices, Named, Op, Operand, Outcome, Saved, Slots, Spec, Tensor,
+    Triangle, View, call, filled, slots,
+};
+
+/// The arguments are the two factors and the addend. Without a second factor, the first is both.
+const ADDEND: usize = 2;
+
+/// A [`Product`] with a term for each item of `batch`, summed to `dims`.
+#[derive(Clone, Debug)]
+pub struct ProductCall {
+    pub(super) name: &'static str,
+    pub(super) transposed: [bool; 2],
+    pub(super) scale: f64,
+    pub(super) gradient: Option<usize>,
+    /// The triangle to keep. A backend need not serve that.
+    pub keep: Option<Triangle>,
+    pub(super) batch: Dims,
+    pub(super) dims: Dims,
+    pub(super) result: Dtype,
+}
+
+impl ProductCall {
+    /// The problem for arguments that lie there.
+    pub fn problem(&self, [a, b, c, ..]: Slots<View>) -> Problem {
+        let (kept, &[rows, cols]) = filled(self.dims.split_last_chunk());
+        let added = self.batch.len() - kept.len();
+        let is_summed = |dim: usize| dim < added || kept[dim - added] != self.batch[dim];
+        let part = |summed: bool| -> Dims {
+            let sizes = self.batch.iter().enumerate();
+            sizes.map(|(dim, &len)| if is_summed(dim) == summed { len } else { 1 }).collect()
+        };
+        let (items, members) = (part(false), part(true));
+        let factor = |view: View, slot: usize| {
+            let (layout, at) = (Matrices::of(view.dims, view.strides, &items), view.dims.len() - 2);
+            Factor {
+                slot,
+                layout: if self.transposed[slot] { layout.transposed() } else { layout },
+                members: Batch::broadcast(&view.dims[..at], &view.strides[..at], &members),
+                element: view.dtype.float(),
+            }
+        };
+        let addend = |View { dims, strides, dtype }| {
+            let at = dims.len().saturating_sub(2);
+            let stride = |back: usize| match dims.len().checked_sub(back) {
+                Some(dim) if dims[dim] != 1 => strides[dim],
+                _ => 0,
+            };
+            let batch = Batch::broadcast(&dims[..at], &strides[..at], kept);
+            let layout =
+                Matrices { batch, rows, cols, row_stride: stride(2), col_stride: stride(1) };
+            Operand { layout, element: dtype.float() }
+        };
+        Problem {
+            op: self.name,
+            a: factor(filled(a), 0),
+            b: factor(filled(b.or(a)), 1),
+            addend: c.map(addend),
+            scale: self.scale,
+            gradient: self.gradient,
+            keep: self.keep,
+            result: self.result.float(),
+        }
+    }
+}
+
+impl Named for ProductCall {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+}
+
+impl Op for ProductCall {
+    fn signature<T: Tensor>(&self, _: &Slots<Spec>) -> Slots<Spec> {
+        slots([Some(Spec::new(&[&self.dims], self.result).with_gradient(true))])
+    }
+
+    fn decompose<T: Tensor>(&self, args: Args<T>) -> Outcome<T, Option<Slots<T>>> {
+        let Some(triangle) = self.keep else { return Ok(None) };
+        let [whole, ..] = call(&Self { keep: None, ..self.clone() }, args)?;
+        Ok(Some(slots([Some(keep(&filled(whole), triangle)?)])))
+    }
+
+    fn with_pullback(&self) -> Option<Self> {
+        self.keep.is_none().then(|| self.clone())
+    }
+
+    /// `Y = C + s A B` has `gC = G`, `gA = s G Bᵀ` and `gB = s Aᵀ G`. A transposed factor takes the
+    /// transpose of that product, so that each gradient is written in its operand's own shape.
+    fn pullback<T: Tensor>(&self, saved: &Saved<T>, grads: &Slots<T>) -> Outcome<T, Slots<T>> {
+        let (grad, a) = (filled(grads[0].as_ref()), filled(saved.args[0].as_ref()));
+        let (b, [turn_a, turn_b]) = (saved.args[1].as_ref(), self.transposed);
+        let rule = |of: usize, grad: &T| {
+            let other = if of == 0 { b.unwrap_or(a) } else { a };
+            let (gradient, transposed) = match (of, self.transposed[of]) {
+                (0, false) => (0, [false, !turn_b]),
+                (0, true) => (1, [turn_b, true]),
+                (_, false) => (1, [!turn_a, false]),
+                (_, true) => (0, [true, turn_a]),
+            };
+            let factors = [0, 1].map(|at| if at == gradient { grad } else { other }.clone());
+            let (scale, gradient) = (self.scale, Some(gradient));
+            Product { factors, transposed, scale, addend: None, gradient, keep: None }
+        };
+        let run = |product: Product<T>, at: usize, widen: bool| {
+            let Spec { dims, dtype, .. } = filled(saved.specs[at].as_ref());
+            product.run(self.name, &self.batch, dims, if widen { dtype.compute() } else { *dtype })
+        };
+        let mut gradients = slots([]);
+        // `A Aᵀ` has `gA = s (G + Gᵀ) A`. That sum is worth a pass of its own if it is small.
+        let (side, entries) =
+            (self.dims[self.dims.len() - 1], a.dims()[a.rank() - 2..].iter().product());
+        let is_gram = b.is_none() && turn_a != turn_b;
+        for at in (0..ADDEND).filter(|&at| saved.wanted[at]) {
+            gradients[at] = Some(match b {
+                Some(_) => run(rule(at, grad), at, false),
+                None if is_gram && side == 1 => {
+                    run(Product { scale: 2.0 * self.scale, ..rule(0, grad) }, 0, false)
+                }
+                None if is_gram && 4 * side * side <= entries => {
+                    let grad = grad.widened()?;
+                    run(rule(0, &grad.plus(&grad.transposed()?)?), 0, false)
+                }
+                None => {
+                    let addend = Some(run(rule(0, grad), 0, true)?);
+                    run(Product { addend, ..rule(1, grad) }, 0, false)
+                }
+            }?);
+        }
+        gradients[ADDEND] = saved.wanted[ADDEND].then(|| grad.clone());
+        Ok(gradients)
+    }
+
+    fn saves(&self, slot: usize) -> bool {
+        slot != ADDEND
+    }
+}

@@ -1,0 +1,9 @@
+//! Products of matrices: `c + scale a b`, summed over any batch dims.
+
+mod call;
+mod handle;
+mod problem;
+
+pub use call::ProductCall;
+pub use handle::{Product, product};
+pub use problem::{Factor, Problem};

@@ -1,0 +1,114 @@
+//! Tiny matrices, one a lane. Their terms are added in the order of the other regime, to the same bits.
+
+use std::ops::Range;
+
+use batchlin_core::Matrices;
+use batchlin_core::ops::product::Problem;
+
+use super::call::Call;
+use super::plan::TINY;
+use crate::simd::{Float, Vector};
+use crate::storage::Output;
+use crate::tile::ahead::Lookout;
+use crate::tile::transfer::{read_lanes, write_lanes};
+use crate::tile::{Tile, scratch};
+
+/// A factor's layout as it is stored, and the steps down and across it in a tile of that.
+fn as_stored(layout: &Matrices) -> (Matrices, [usize; 2]) {
+    match layout.has_dense_items() {
+        true => (layout.clone(), [layout.cols, 1]),
+        false => (layout.clone().transposed(), [1, layout.rows]),
+    }
+}
+
+/// `W` neighbouring entries of a row, without the terms in which factor `gradient` is zero.
+#[inline(always)]
+fn sums<V: Vector, const W: usize>(
+    [a, b]: [&[V]; 2],
+    [a_step, b_step, across]: [usize; 3],
+    depth: usize,
+    gradient: Option<usize>,
+) -> [V; W] {
+    assert!(
+        depth > 0
+            && (depth - 1) * a_step < a.len()
+            && (depth - 1) * b_step + (W - 1) * across < b.len()
+    );
+    let mut sums = [V::zero(); W];
+    for k in 0..depth {
+        for w in 0..W {
+            // SAFETY: the last indices have been checked.
+            let [a, b] = unsafe {
+                [*a.get_unchecked(k * a_step), *b.get_unchecked(k * b_step + w * across)]
+            };
+            let sum = a.mul_add(b, sums[w]);
+            sums[w] = match gradient {
+                Some(at) => V::select([a, b][at].eq(V::zero()), sums[w], sum),
+                None => sum,
+            };
+        }
+    }
+    sums
+}
+
+/// # Safety
+/// No other thread has any of these tiles' worth of items.
+#[inline(always)]
+pub(super) unsafe fn run<V: Vector>(
+    call: &Call,
+    output: Output,
+    groups: Range<usize>,
+    scratch: &mut [u8],
+) {
+    let problem @ Problem { a, b, addend, gradient, .. } = call.problem;
+    let ([rows, depth, cols], scale) = (problem.dims(), V::splat(Float::of(problem.scale)));
+    let [(of_a, [a_down, a_across]), (of_b, [b_down, b_across])] =
+        [a, b].map(|own| as_stored(&own.layout));
+    let [a, b, c] = scratch::carve::<V, 3>(scratch, [TINY; 3]);
+    let (a, b) = (&mut Tile::new(a, of_a.rows, of_a.cols), &mut Tile::new(b, of_b.rows, of_b.cols));
+    let c = &mut Tile::new(c, rows, cols);
+    let like_result = |own: &Matrices| (own.entries() == rows * cols).then_some(output);
+    let lookouts = [
+        Lookout::new::<V>(call.factors[0], &of_a, like_result(&of_a), of_a.entries()),
+        Lookout::new::<V>(call.factors[1], &of_b, None, of_b.entries()),
+    ];
+    for group in groups {
+        let items = &(group * V::LANES..problem.count().min((group + 1) * V::LANES));
+        // Transposing reads and writes in an order that the hardware does not foresee.
+        for lookout in &lookouts {
+            lookout.at(items.start).fetch_some();
+        }
+        read_lanes(call.factors[0], &of_a, items, a);
+        read_lanes(call.factors[1], &of_b, items, b);
+        match call.addend.zip(addend.as_ref()) {
+            Some((input, addend)) => read_lanes(input, &addend.layout, items, c),
+            None => c.data.fill(V::zero()),
+        }
+        for i in 0..rows {
+            let (row, mut j) = (c.row(i), 0);
+            macro_rules! across {
+                ($($width:literal)*) => {$(
+                    while cols - j >= $width {
+                        let lines = [&a.data[i * a_down..], &b.data[j * b_across..]];
+                        let steps = [a_across, b_down, b_across];
+                        let mut own = sums::<V, $width>(lines, steps, depth, None);
+                        let mut all = V::zero();
+                        for sum in own {
+                            all = all + sum;
+                        }
+                        if gradient.is_some() && V::any(V::not(all.eq(all))) {
+                            own = sums::<V, $width>(lines, steps, depth, *gradient);
+                        }
+                        for (entry, sum) in row[j..].iter_mut().zip(own) {
+                            *entry = sum.mul_add(scale, *entry);
+                        }
+                        j += $width;
+                    }
+                )*};
+            }
+            across!(4 3 2 1);
+        }
+        // SAFETY: the caller vouches for the items.
+        unsafe { write_lanes(c.data, output, items) };
+    }
+}
