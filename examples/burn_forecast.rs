@@ -66,7 +66,7 @@ impl Forecaster {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let series = read_series(options.data.as_deref())?;
+    let series = read_series(options.data.as_deref(), WINDOW + 1)?;
     let device = device(options.cpu);
     let data = Regressions::new(&series);
     let windows = Windows::new(&data, &device);

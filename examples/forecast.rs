@@ -9,7 +9,7 @@ mod support;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use batchlin::candle::LinalgExt;
+use batchlin::candle::{LinalgExt, Product};
 use candle_core::{D, Device, Tensor, Var};
 use clap::Parser;
 
@@ -49,9 +49,9 @@ impl Windows {
     /// Forecast minus target, for each fit.
     fn errors(&self, log_tau: &Tensor) -> Result<Tensor> {
         let weights = self.ages.broadcast_mul(&log_tau.neg()?.exp()?)?.exp()?;
-        let weighted = self.terms.broadcast_mul(&weights)?.t()?;
-        let coefficients =
-            weighted.matmul(&self.terms)?.lu()?.solve(&weighted.matmul(&self.values)?)?;
+        let weighted = self.terms.broadcast_mul(&weights)?;
+        let moments = |of: &Tensor| Product::new(&weighted, of).transpose_a().compute();
+        let coefficients = moments(&self.terms)?.lu()?.solve(&moments(&self.values)?)?;
         let at_zero = Tensor::new(&AT_ZERO, log_tau.device())?;
         Ok((coefficients.squeeze(D::Minus1)?.broadcast_mul(&at_zero)?.sum(1)? - &self.targets)?)
     }
@@ -59,7 +59,7 @@ impl Windows {
 
 fn main() -> Result<()> {
     let options = Options::parse();
-    let series = read_series(options.data.as_deref())?;
+    let series = read_series(options.data.as_deref(), WINDOW + 1)?;
     let device = support::device(options.cpu)?;
     let data = Regressions::new(&series);
     let windows = Windows::new(&data, &device)?;

@@ -3,10 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use candle_core::{DType, Device};
+use candle_core::{Device, Tensor};
 use rayon::prelude::*;
-
-use crate::case::uniform;
 
 /// The median microseconds of warm calls, each with its wait. The peers' programs do the same.
 pub fn median<T>(device: &Device, mut run: impl FnMut() -> Result<T>) -> Result<f64> {
@@ -35,7 +33,7 @@ pub fn micros(time: f64) -> String {
 /// Bytes read and written a microsecond, in a copy of the size of the grid's inputs.
 pub fn copy_bandwidth(device: &Device) -> Result<f64> {
     let len = if device.is_cpu() { 1 << 22 } else { 1 << 26 };
-    let source = uniform(&[len], DType::F64, device)?;
+    let source = Tensor::rand(-1f64, 1.0, len, device)?;
     #[cfg(feature = "cuda")]
     if let Device::Cuda(cuda) = device {
         let (stream, (storage, _)) = (cuda.cuda_stream(), source.storage_and_layout());

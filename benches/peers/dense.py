@@ -24,11 +24,17 @@ def torch_peer(device: str) -> Callable[[Request], dict[str, Run]]:
 
         rows = request.size * (4 if op == "tall_lu" else 1)
         cols = request.size * (4 if op == "wide_lu" else 1)
-        a, b = uniform(cols, rows), uniform(1)
+        a, b = uniform(cols, rows), uniform(cols if op == "bmm" else 1)
+        if op.startswith("cholesky"):
+            a = a + a.mT + 2 * rows * torch.eye(rows, device=device)
         ones = torch.ones_like(a if op == "lu_grad" else b)
         run = {
             "lu": lambda: la.lu_factor_ex(a),
             "solve": lambda: la.solve_ex(a, b),
+            "bmm": lambda: a @ b,
+            "matvec": lambda: a @ b,
+            "cholesky": lambda: la.cholesky_ex(a),
+            "cholesky_solve": lambda: torch.cholesky_solve(b, la.cholesky_ex(a)[0]),
             "inv": lambda: la.inv_ex(a),
             "slogdet": lambda: la.slogdet(a),
             "solve_grad": lambda: torch.autograd.grad(
@@ -54,7 +60,7 @@ def jax_peer(_: str) -> Callable[[Request], dict[str, Run]]:
 
     def prepare(request: Request) -> dict[str, Run]:
         n = request.size
-        if request.op not in ("lu", "solve", "permutation"):
+        if request.op not in ("lu", "solve", "permutation", "cholesky"):
             return {}
 
         def uniform(cols: int) -> "jax.Array":
@@ -65,6 +71,9 @@ def jax_peer(_: str) -> Callable[[Request], dict[str, Run]]:
         function, inputs = lu, [uniform(n)]
         if request.op == "solve":
             function, inputs = jax.jit(jax.numpy.linalg.solve), [*inputs, uniform(1)]
+        elif request.op == "cholesky":
+            positive = inputs[0] + 2 * n * jax.numpy.eye(n, dtype=request.dtype)
+            function, inputs = jax.jit(la.cholesky), [positive]
         elif request.op == "permutation":
             function = jax.jit(lambda pivots: la.lu_pivots_to_permutation(pivots, n))
             inputs = [lu(*inputs)[1]]

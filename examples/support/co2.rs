@@ -1,4 +1,4 @@
-//! What the two forecast examples share: the series, its regression windows and the report.
+//! The CO2 series, and the two forecast examples' regression windows and report.
 
 use std::f64::consts::TAU;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,8 @@ pub const TERMS: usize = 6;
 /// The terms at the time that is predicted.
 pub const AT_ZERO: [f64; TERMS] = [1., 0., 0., 1., 0., 1.];
 
-/// `(year, value)` in order of time.
-pub fn read_series(file: Option<&Path>) -> Result<Vec<(f64, f64)>> {
+/// `(year, value)` in order of time, for at least `least` rows.
+pub fn read_series(file: Option<&Path>, least: usize) -> Result<Vec<(f64, f64)>> {
     let mut series = Vec::new();
     let rows = table::read(file, include_str!("../data/co2.csv"), &["date", "co2"])?;
     for (row, date) in rows.iter().zip(dates::read(&rows, 0)?) {
@@ -23,8 +23,8 @@ pub fn read_series(file: Option<&Path>) -> Result<Vec<(f64, f64)>> {
         series.push((2000.0 + days as f64 / 365.25, row.number(1)?));
     }
     ensure!(
-        series.len() > WINDOW,
-        "expected more than {WINDOW} rows with a value, got {}",
+        series.len() >= least,
+        "expected at least {least} rows with a value, got {}",
         series.len()
     );
     series.sort_by(|a, b| a.0.total_cmp(&b.0));

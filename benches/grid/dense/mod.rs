@@ -1,4 +1,4 @@
-//! The rows for LU and what is computed from it.
+//! The rows for LU, Cholesky and products.
 
 mod faer_peer;
 mod verify;
@@ -37,6 +37,8 @@ const OTHER_TARGETS: [(&str, [f64; 6]); 6] = [
     ("permutation", [5.0; 6]),
 ];
 
+const SMALL_SIZES: [usize; 8] = [3, 4, 6, 8, 16, 32, 64, 128];
+
 fn cpu_target(op: &str, n: usize) -> Option<f64> {
     let targets = if op == "lu" { [4.0, 2.5, 1.7, 1.3, 1.0] } else { [4.0, 3.0, 2.0, 1.5, 1.0] };
     (op != "permutation")
@@ -74,6 +76,23 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
         if op != "permutation" {
             row(op, DType::F64, &OTHER_SIZES, &[]);
         }
+    }
+
+    // Cholesky's rows have a quarter of the entries on a GPU.
+    for (op, entries) in [
+        ("bmm", elements),
+        ("matvec", elements),
+        ("cholesky", elements.min(1 << 24)),
+        ("cholesky_solve", elements.min(1 << 24)),
+    ] {
+        for dtype in [DType::F32, DType::F64] {
+            for &n in if sizes.is_empty() { &SMALL_SIZES[..] } else { sizes } {
+                cases.push(case(op, dtype, n, (entries / (n * n).max(1)).max(1), None));
+            }
+        }
+    }
+    for n in [1024, 2048, 4096].into_iter().filter(|n| sizes.is_empty() || sizes.contains(n)) {
+        cases.push(case("one_cholesky", DType::F32, n, 1, None));
     }
 
     let mut single = |op, dtype, size, batch, target| {

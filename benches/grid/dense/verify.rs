@@ -51,6 +51,17 @@ pub fn solve(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
     solves(&inputs[0], &outputs[0], &inputs[1])
 }
 
+pub fn product(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    let error = (wide(&inputs[0])?.matmul(&wide(&inputs[1])?)? - wide(&outputs[0])?)?;
+    within(&norm(&error)?, &(norm(&inputs[0])? * norm(&inputs[1])?)?, inputs[0].dtype())
+}
+
+pub fn cholesky(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    let l = wide(&outputs[0])?;
+    let residual = (l.matmul(&l.t()?)? - wide(&inputs[0])?)?;
+    within(&norm(&residual)?, &(norm(&inputs[0])? * l.dim(1)? as f64)?, inputs[0].dtype())
+}
+
 pub fn inv(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
     let identity = Tensor::eye(inputs[0].dim(1)?, DType::F64, &Device::Cpu)?;
     solves(&inputs[0], &outputs[0], &identity.broadcast_as(inputs[0].shape())?)

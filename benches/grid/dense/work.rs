@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use batchlin::Triangle;
-use batchlin::candle::LinalgExt;
+use batchlin::candle::{LinalgExt, Product};
 use candle_core::{Device, Tensor, Var};
 
 use super::{faer_peer, verify};
@@ -21,6 +21,10 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
     let (n, op) = (case.size, case.op.trim_start_matches("small_").trim_start_matches("one_"));
     let random = |cols| uniform(&[case.batch, n, cols], case.dtype, device);
     let variable = |cols| Ok::<_, anyhow::Error>(Var::from_tensor(&random(cols)?)?.into_inner());
+    let positive = || {
+        let (w, identity) = (random(n)?, Tensor::eye(n, case.dtype, device)?);
+        anyhow::Ok(Product::new(&w, &w).transpose_b().plus(&identity).compute()?)
+    };
     let (inputs, run, verify): (_, Run, verify::Check) = match op {
         "lu" | "tall_lu" | "wide_lu" => {
             let run: Run = |x| {
@@ -45,6 +49,18 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
         "lu_grad" => {
             (vec![variable(n)?], |x| gradients(x[0].lu()?.packed().clone(), x), verify::lu_grad)
         }
+        "bmm" | "matvec" => {
+            let inputs = vec![random(n)?, random(if op == "bmm" { n } else { 1 })?];
+            (inputs, |x| Ok(vec![x[0].bmm(&x[1])?]), verify::product)
+        }
+        "cholesky" => {
+            (vec![positive()?], |x| Ok(vec![x[0].cholesky()?.l().clone()]), verify::cholesky)
+        }
+        "cholesky_solve" => (
+            vec![positive()?, random(1)?],
+            |x| Ok(vec![x[0].cholesky()?.solve(&x[1])?]),
+            verify::solve,
+        ),
         "permutation" => {
             let pivots = random(n)?.lu()?.pivots().clone();
             (
@@ -69,6 +85,10 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
     let mut native_peers = Vec::new();
     if device.is_cpu() && op == case.op {
         native_peers.extend(faer_peer::prepare(op, &inputs)?.map(|run| ("faer", run)));
+    }
+    if matches!(op, "bmm" | "matvec") {
+        let x = inputs.clone();
+        native_peers.push(("candle", Box::new(move || Ok(x[0].matmul(&x[1]).map(drop)?))));
     }
     let (for_run, for_check) = (inputs.clone(), inputs.clone());
     Ok(Work {
