@@ -147,7 +147,9 @@ fn many_batch_dims_broadcast(device: &Device) -> Result<()> {
         ensure!(values(&biased.compute()?)? == vec![7.0; x.elem_count()]);
         // Candle's own sums stop at rank 8.
         if x.rank() <= 8 {
-            ensure!(values(&gradient(&x, &a)?)?.iter().all(|x| x.abs() < 1e-13));
+            // No symmetric change of `a` moves `x`.
+            let grad = gradient(&x, &a)?;
+            ensure!(values(&(&grad + grad.t()?)?)?.iter().all(|x| x.abs() < 1e-13));
         }
     }
     Ok(())
