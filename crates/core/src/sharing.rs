@@ -2,12 +2,12 @@
 
 use crate::{Batch, Dims, Outcome, Tensor};
 
-/// One of each of the matrices in `x`, if it is a view that repeats them.
-pub(crate) fn distinct<T: Tensor>(x: &T) -> Outcome<T, Option<T>> {
+/// One of each of the matrices in `x`, which may be a view that repeats them.
+pub(crate) fn distinct<T: Tensor>(x: &T) -> Outcome<T> {
     let batch = &x.dims()[..x.rank() - 2];
     let own = |(dim, &len)| if len > 1 && x.can_drop_repeats(dim) { 1 } else { len };
     let dims: Dims = batch.iter().enumerate().map(own).collect();
-    (dims[..] != *batch && !x.is_empty()).then(|| x.once(&dims)).transpose()
+    if dims[..] == *batch || x.is_empty() { Ok(x.clone()) } else { x.once(&dims) }
 }
 
 /// How the items of a batch fall into groups that each share one matrix. Member `j` of group `i` is

@@ -8,17 +8,16 @@ mod diagonal;
 mod lanes;
 mod substitute;
 
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use batchlin_core::ops::cholesky::{CholeskyCall, Problem, Task};
-use batchlin_core::{Element, Error, Result, Slots, View, filled, slots, spans};
+use batchlin_core::{Error, Result, Slots, View, filled, slots, spans};
 
 pub(crate) use self::call::Call;
 use self::lanes::LANES_UP_TO;
 use crate::pages::{allocate, for_ranges_zeroed, with_workspace, zeroed};
-use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::simd::{Float, Routine, Vector, dispatch_for};
 use crate::storage::Indices;
 use crate::tensors::{Kernel, Owned, Slice};
 use crate::{parallel, with_vec};
@@ -103,31 +102,23 @@ impl<T: Float> Routine<T> for Request<'_> {
 }
 
 fn plan(problem: &Problem) -> Plan {
-    match problem.compute() {
-        Element::F64 => dispatch::<f64, _>(Request(problem)),
-        _ => dispatch::<f32, _>(Request(problem)),
-    }
-}
-
-fn is_empty(problem: &Problem) -> bool {
-    problem.output_lens().iter().flatten().all(|&len| len == 0)
+    dispatch_for(problem.compute(), Request(problem))
 }
 
 /// The bytes of workspace with which [`run`] uses every thread that is worth using.
 pub(crate) fn workspace_bytes(problem: &Problem) -> usize {
     let bytes = |plan: Plan| plan.workers * plan.scratch_bytes;
-    if is_empty(problem) { 0 } else { bytes(plan(problem)) }
+    if problem.is_empty() { 0 } else { bytes(plan(problem)) }
 }
 
-struct Piece<'a, T> {
+struct Piece<'a> {
     call: &'a Call<'a>,
     path: Path,
     units: Range<usize>,
     scratch: &'a mut [u8],
-    number: PhantomData<T>,
 }
 
-impl<T: Float> Routine<T> for Piece<'_, T> {
+impl<T: Float> Routine<T> for Piece<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -151,7 +142,7 @@ impl<T: Float> Routine<T> for Piece<'_, T> {
 pub(crate) fn run(call: &Call, workspace: &mut [MaybeUninit<u8>]) -> Result<()> {
     let problem = call.problem;
     call.check()?;
-    if is_empty(problem) {
+    if problem.is_empty() {
         return Ok(());
     }
     let plan @ Plan { path, units, workers, scratch_bytes } = plan(problem);
@@ -160,11 +151,8 @@ pub(crate) fn run(call: &Call, workspace: &mut [MaybeUninit<u8>]) -> Result<()> 
         let expected = format!("at least {scratch_bytes} bytes");
         return Err(Error::argument(problem.op, "workspace", expected, workspace.len()));
     }
-    let work = |units, scratch: &mut [u8]| match problem.compute() {
-        Element::F64 => {
-            dispatch::<f64, _>(Piece { call, path, units, scratch, number: PhantomData })
-        }
-        _ => dispatch::<f32, _>(Piece { call, path, units, scratch, number: PhantomData }),
+    let work = |units, scratch: &mut [u8]| {
+        dispatch_for(problem.compute(), Piece { call, path, units, scratch })
     };
     if path == Path::SharedBlocks {
         let len = workspace.len().min(workers * scratch_bytes);

@@ -1,28 +1,26 @@
 //! Spreads a job over threads, each in the regime that its plan names.
 
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use batchlin_core::{Element, Error, Result, spans};
+use batchlin_core::{Error, Result, spans};
 
 use super::call::Call;
 use super::plan::{Path, Plan, plan};
 use super::rows::Rows;
 use super::{tiny, worker};
 use crate::pages;
-use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::simd::{Float, Routine, Vector, dispatch_for};
 use crate::tile::Lanes;
 
-struct Piece<'a, T> {
+struct Piece<'a> {
     call: &'a Call<'a>,
     in_lanes: bool,
     groups: Range<usize>,
     scratch: &'a mut [u8],
-    number: PhantomData<T>,
 }
 
-impl<T: Float> Routine<T> for Piece<'_, T> {
+impl<T: Float> Routine<T> for Piece<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -60,13 +58,8 @@ pub(super) unsafe fn execute(call: Call, workspace: &mut [MaybeUninit<u8>]) -> R
         ));
     }
     let (call, in_lanes) = (&Call { members, ..call }, kernel == Path::Lanes);
-    pages::for_ranges_zeroed(groups, teams, workspace, scratch_bytes, &|groups, scratch| match job
-        .compute()
-    {
-        Element::F64 => {
-            dispatch::<f64, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData })
-        }
-        _ => dispatch::<f32, _>(Piece { call, in_lanes, groups, scratch, number: PhantomData }),
+    pages::for_ranges_zeroed(groups, teams, workspace, scratch_bytes, &|groups, scratch| {
+        dispatch_for(job.compute(), Piece { call, in_lanes, groups, scratch })
     });
     Ok(())
 }

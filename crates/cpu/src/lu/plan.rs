@@ -5,7 +5,7 @@ use batchlin_core::{Element, Job, Source};
 use super::rows::Rows;
 use super::{blocks, worker};
 use crate::parallel;
-use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::simd::{Float, Routine, Vector, dispatch_for};
 use crate::tile::Lanes;
 
 /// The largest matrices that go one a lane, by the bytes of a vector: `(bytes, f32, f64)`.
@@ -88,8 +88,5 @@ impl<T: Float> Routine<T> for Request<'_> {
 
 /// The plan for a job that is not empty, with at most `room` bytes of workspace if it can.
 pub(super) fn plan(job: &Job, room: usize) -> Plan {
-    match job.compute() {
-        Element::F64 => dispatch::<f64, _>(Request(job, room)),
-        _ => dispatch::<f32, _>(Request(job, room)),
-    }
+    dispatch_for(job.compute(), Request(job, room))
 }

@@ -6,16 +6,15 @@ mod lanes;
 mod plan;
 mod tiles;
 
-use std::marker::PhantomData;
 use std::ops::Range;
 
 use batchlin_core::ops::product::{Problem, ProductCall};
-use batchlin_core::{Element, Result, Slots, View, filled, slots, spans};
+use batchlin_core::{Result, Slots, View, filled, slots, spans};
 
 use self::call::{Call, Stage};
 use self::plan::{Plan, suits_lanes};
 use crate::pages::{for_ranges_zeroed, with_workspace};
-use crate::simd::{Float, Routine, Vector, dispatch};
+use crate::simd::{Float, Routine, Vector, dispatch_for};
 use crate::storage::Output;
 use crate::tensors::{Kernel, Owned, Slice};
 use crate::{parallel, with_vec};
@@ -68,15 +67,14 @@ fn run_in_parts(call: Call, result: Output) -> Result<()> {
     run(&Call { stage: Stage::Total(sums.floats()), ..call }, result)
 }
 
-struct Piece<'a, T> {
+struct Piece<'a> {
     call: &'a Call<'a>,
     output: Output<'a>,
     units: Range<usize>,
     scratch: &'a mut [u8],
-    number: PhantomData<T>,
 }
 
-impl<T: Float> Routine<T> for Piece<'_, T> {
+impl<T: Float> Routine<T> for Piece<'_> {
     type Output = ();
 
     #[inline(always)]
@@ -95,20 +93,9 @@ fn run(call: &Call, output: Output) -> Result<()> {
     let (Call { problem, plan, .. }, (units, cost)) = (call, call.units_and_cost());
     let (workers, bytes) = (parallel::workers(units, cost), plan.scratch_bytes());
     with_workspace(problem.op, workers * bytes, |workspace| {
-        for_ranges_zeroed(
-            units,
-            workers,
-            workspace,
-            bytes,
-            &|units, scratch| match problem.result {
-                Element::F64 => {
-                    dispatch::<f64, _>(Piece { call, output, units, scratch, number: PhantomData })
-                }
-                _ => {
-                    dispatch::<f32, _>(Piece { call, output, units, scratch, number: PhantomData })
-                }
-            },
-        );
+        for_ranges_zeroed(units, workers, workspace, bytes, &|units, scratch| {
+            dispatch_for(problem.result, Piece { call, output, units, scratch })
+        });
         Ok(())
     })
 }

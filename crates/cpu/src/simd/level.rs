@@ -71,6 +71,17 @@ pub(crate) fn dispatch<T: Float, R: Routine<T>>(routine: R) -> R::Output {
     }
 }
 
+/// [`dispatch`] in the type that `element` is computed in.
+pub(crate) fn dispatch_for<R, O>(element: Element, routine: R) -> O
+where
+    R: Routine<f32, Output = O> + Routine<f64, Output = O>,
+{
+    match element.compute() {
+        Element::F64 => dispatch::<f64, R>(routine),
+        _ => dispatch::<f32, R>(routine),
+    }
+}
+
 /// The numbers in the vectors that `element` is computed in.
 pub(crate) fn lanes(element: Element) -> usize {
     struct Count;
@@ -80,5 +91,5 @@ pub(crate) fn lanes(element: Element) -> usize {
             V::LANES
         }
     }
-    if element == Element::F64 { dispatch::<f64, _>(Count) } else { dispatch::<f32, _>(Count) }
+    dispatch_for(element, Count)
 }

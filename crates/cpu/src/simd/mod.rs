@@ -15,7 +15,7 @@ use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use batchlin_core::Element;
 pub use level::simd_level;
-pub(crate) use level::{dispatch, lanes};
+pub(crate) use level::{dispatch, dispatch_for, lanes};
 
 /// The most lanes that any [`Vector`] has.
 pub(crate) const MAX_LANES: usize = 16;

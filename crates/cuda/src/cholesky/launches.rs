@@ -162,7 +162,7 @@ pub(super) unsafe fn queue(
     operands: &Operands,
     queue: &mut impl Queue,
 ) -> Result<()> {
-    if problem.output_lens().iter().flatten().all(|&len| len == 0) {
+    if problem.is_empty() {
         return Ok(());
     }
     // The symmetric part is that of the transpose too.

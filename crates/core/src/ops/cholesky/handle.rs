@@ -10,7 +10,7 @@ use crate::{Dims, Dtype, Error, Outcome, Result, Tensor, broadcast, filled, unra
 fn checked<T: Tensor>(op: &'static str, a: &T) -> Outcome<T> {
     shapes::square(op, a.dims())?;
     a.require_float(op, "a")?;
-    Ok(distinct(a)?.unwrap_or_else(|| a.clone()))
+    distinct(a)
 }
 
 /// A result whose `own` last dims are no batch, with one item for each of `batch`.

@@ -64,6 +64,11 @@ impl Problem {
         self.a.element.compute()
     }
 
+    /// Whether there is nothing to write.
+    pub fn is_empty(&self) -> bool {
+        self.output_lens().iter().flatten().all(|&len| len == 0)
+    }
+
     /// The entries of the two results and of info, as far as it has them.
     pub fn output_lens(&self) -> [Option<usize>; 3] {
         let (count, n) = (self.count(), self.size());

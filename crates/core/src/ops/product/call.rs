@@ -1,6 +1,5 @@
 //! The product as an operation: its output, and its derivative.
 
-use super::handle::Product;
 use super::problem::{Factor, Problem};
 use crate::ops::triangles::keep;
 use crate::{
@@ -11,18 +10,78 @@ use crate::{
 /// The arguments are the two factors and the addend. Without a second factor, the first is both.
 const ADDEND: usize = 2;
 
+/// `addend + scale a b`, before it is computed.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Product<T> {
+    pub factors: [T; 2],
+    pub transposed: [bool; 2],
+    pub scale: f64,
+    pub addend: Option<T>,
+    /// The factor that is an incoming gradient. Its zeros give zero even beside NaN.
+    pub(crate) gradient: Option<usize>,
+    /// The part of a square result that is not made zero, if not all.
+    pub(crate) keep: Option<Triangle>,
+}
+
+impl<T: Tensor> Product<T> {
+    /// `a b`.
+    pub fn new(a: T, b: T) -> Self {
+        Self {
+            factors: [a, b],
+            transposed: [false; 2],
+            scale: 1.0,
+            addend: None,
+            gradient: None,
+            keep: None,
+        }
+    }
+
+    /// `p qᵀ`.
+    pub(crate) fn outer(p: &T, q: &T) -> Self {
+        Self { transposed: [false, true], ..Self::new(p.clone(), q.clone()) }
+    }
+
+    /// The sum of a term for each item of `batch`.
+    pub(super) fn run(
+        &self,
+        name: &'static str,
+        batch: &[usize],
+        dims: &[usize],
+        result: Dtype,
+    ) -> Outcome<T> {
+        let [a, b] = self.factors.each_ref().map(|x| x.walkable(batch, 2));
+        let own = &dims[..dims.len() - 2];
+        let c = self.addend.as_ref().map(|c| c.walkable(own, c.rank().min(2))).transpose()?;
+        let (a, b, Self { transposed, scale, gradient, .. }) = (a?, b?, self);
+        let op = ProductCall {
+            name,
+            transposed: *transposed,
+            scale: *scale,
+            gradient: *gradient,
+            keep: self.keep,
+            batch: Dims::from_slice(batch),
+            dims: Dims::from_slice(dims),
+            result,
+        };
+        let [product, ..] =
+            call(&op, slots([Some(&*a), (!a.is(&b)).then_some(&*b), c.as_deref()]))?;
+        Ok(filled(product))
+    }
+}
+
 /// A [`Product`] with a term for each item of `batch`, summed to `dims`.
 #[derive(Clone, Debug)]
 pub struct ProductCall {
-    pub(super) name: &'static str,
-    pub(super) transposed: [bool; 2],
-    pub(super) scale: f64,
-    pub(super) gradient: Option<usize>,
+    name: &'static str,
+    transposed: [bool; 2],
+    scale: f64,
+    gradient: Option<usize>,
     /// The triangle to keep. A backend need not serve that.
     pub keep: Option<Triangle>,
-    pub(super) batch: Dims,
-    pub(super) dims: Dims,
-    pub(super) result: Dtype,
+    batch: Dims,
+    dims: Dims,
+    result: Dtype,
 }
 
 impl ProductCall {

@@ -1,46 +1,13 @@
-//! A product as users and rules write it, with its checks.
+//! The checks of a product's operands, as users and rules write them.
 
 use std::borrow::Cow;
 
-use super::call::ProductCall;
+use super::call::Product;
 use crate::ops::lu::shapes::matrices;
 use crate::sharing::distinct;
-use crate::{
-    Dims, Dtype, Error, Outcome, Tensor, Triangle, broadcast, call, element_count, filled, slots,
-};
-
-/// `addend + scale a b`, before it is computed.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Product<T> {
-    pub factors: [T; 2],
-    pub transposed: [bool; 2],
-    pub scale: f64,
-    pub addend: Option<T>,
-    /// The factor that is an incoming gradient. Its zeros give zero even beside NaN.
-    pub(crate) gradient: Option<usize>,
-    /// The part of a square result that is not made zero, if not all.
-    pub(crate) keep: Option<Triangle>,
-}
+use crate::{Dims, Dtype, Error, Outcome, Tensor, broadcast, element_count, filled};
 
 impl<T: Tensor> Product<T> {
-    /// `a b`.
-    pub fn new(a: T, b: T) -> Self {
-        Self {
-            factors: [a, b],
-            transposed: [false; 2],
-            scale: 1.0,
-            addend: None,
-            gradient: None,
-            keep: None,
-        }
-    }
-
-    /// `p qᵀ`.
-    pub(crate) fn outer(p: &T, q: &T) -> Self {
-        Self { transposed: [false, true], ..Self::new(p.clone(), q.clone()) }
-    }
-
     /// Checks the operands, and multiplies them.
     pub fn compute(&self, op: &'static str) -> Outcome<T> {
         let [a, b] = &self.factors;
@@ -55,9 +22,10 @@ impl<T: Tensor> Product<T> {
         }
         let dims = self.checked_dims(op)?;
         // The gradient of a view that repeats a factor is then summed in the kernel.
-        let once = |x: &T| Outcome::<T, _>::Ok(distinct(x)?.unwrap_or_else(|| x.clone()));
         let own = match a.is_tracked() || b.is_tracked() {
-            true if !a.is(b) => Cow::Owned(Self { factors: [once(a)?, once(b)?], ..self.clone() }),
+            true if !a.is(b) => {
+                Cow::Owned(Self { factors: [distinct(a)?, distinct(b)?], ..self.clone() })
+            }
             _ => Cow::Borrowed(self),
         };
         own.run(op, &dims[..dims.len() - 2], &dims, a.dtype())
@@ -106,33 +74,6 @@ impl<T: Tensor> Product<T> {
         let [a, b] = self.factors.each_ref().map(|x| &x.dims()[..x.rank() - 2]);
         let batch = broadcast(a, b).and_then(|both| broadcast(&both, &dims[..dims.len() - 2]));
         self.run("product", &filled(batch), dims, dtype)
-    }
-
-    /// The sum of a term for each item of `batch`.
-    pub(super) fn run(
-        &self,
-        name: &'static str,
-        batch: &[usize],
-        dims: &[usize],
-        result: Dtype,
-    ) -> Outcome<T> {
-        let [a, b] = self.factors.each_ref().map(|x| x.walkable(batch, 2));
-        let own = &dims[..dims.len() - 2];
-        let c = self.addend.as_ref().map(|c| c.walkable(own, c.rank().min(2))).transpose()?;
-        let (a, b, Self { transposed, scale, gradient, .. }) = (a?, b?, self);
-        let op = ProductCall {
-            name,
-            transposed: *transposed,
-            scale: *scale,
-            gradient: *gradient,
-            keep: self.keep,
-            batch: Dims::from_slice(batch),
-            dims: Dims::from_slice(dims),
-            result,
-        };
-        let [product, ..] =
-            call(&op, slots([Some(&*a), (!a.is(&b)).then_some(&*b), c.as_deref()]))?;
-        Ok(filled(product))
     }
 }
 

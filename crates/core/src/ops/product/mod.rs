@@ -4,6 +4,6 @@ mod call;
 mod handle;
 mod problem;
 
-pub use call::ProductCall;
-pub use handle::{Product, product};
+pub use call::{Product, ProductCall};
+pub use handle::product;
 pub use problem::{Factor, Problem};
