@@ -52,9 +52,10 @@ fn a_repeated_leaf_has_a_gradient_for_each_item(device: &Device) -> Result<()> {
     let device = &device.clone().autodiff();
     let b = from_candle::<3>(&uniform(&mut generator(1), &DIMS, DType::F32, &Cpu)?, device)?;
     let repeated = (Tensor::<2>::eye(DIMS[1], device) * 2).unsqueeze::<3>().expand(DIMS);
-    let functions: [fn(Tensor<3>, Tensor<3>) -> Tensor<3>; 7] = [
+    let functions: [fn(Tensor<3>, Tensor<3>) -> Tensor<3>; 8] = [
         |a, b| a.solve(b),
         |a, b| a.lu().solve(b),
+        |a, b| a.lu().packed() * b,
         |a, b| a.solve_triangular(b, Triangle::Lower),
         |a, b| a.inv() * b,
         |a, b| a.slogdet().1 * b,

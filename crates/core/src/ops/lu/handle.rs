@@ -8,7 +8,8 @@ use super::{rules, shapes};
 use crate::ops::pivots::PivotTask;
 use crate::ops::triangles::numbers;
 use crate::{
-    Dims, Dtype, Error, Outcome, Pivoting, Result, Tensor, element_count, filled, unravel,
+    Dims, Dtype, Error, Op, Outcome, Pivoting, Result, Spec, Tensor, element_count, filled, join,
+    slots, unravel,
 };
 
 /// Smaller matrices are factored again in less time than it takes to copy the result.
@@ -71,24 +72,31 @@ impl<T: Tensor> System<T> {
         let mut call = LuCall::new(op, self.source, Task::Solve { transposed }, &batch, b.dtype());
         call.vectors = vectors;
         let fewer = match self.distinct()? {
-            None => self.factored_once(op)?,
+            None => self.factored_once(op)?.map(|(factors, _)| factors),
             distinct => distinct,
         };
         let [.., x, _] = fewer.as_ref().unwrap_or(self).call(call, Some(b), None)?;
         Ok(filled(x))
     }
 
-    /// For repeated matrices that each need a gradient of their own: their repeated factors.
-    fn factored_once(&self, op: &'static str) -> Outcome<T, Option<Self>> {
+    /// For repeated matrices that each need a gradient of their own: repeated factors, and their info.
+    fn factored_once(&self, op: &'static str) -> Outcome<T, Option<(Self, T)>> {
         if T::TIES_REPEATS || !self.a.is_tracked() || !matches!(self.source, Source::Matrix(_)) {
             return Ok(None);
         }
         let Some(distinct) = Self::new(self.source, self.a.detached()).distinct()? else {
             return Ok(None);
         };
-        let (own, _) = distinct.factored(op)?;
-        let [packed, pivots] = [&own.a, &filled(own.pivots)].map(|own| self.repeated(own));
-        Ok(Some(Self::factors(&packed?, &pivots?, Some(&self.a), own.breakdown)))
+        let (own, info) = distinct.factored(op)?;
+        let [packed, pivots, info] =
+            [&own.a, &filled(own.pivots), &info].map(|own| self.repeated(own)?.into_fresh());
+        let call = self.op(op, Task::Factor, self.a.dtype());
+        let specs =
+            call.signature::<T>(&slots([Some(Spec::new(&[self.a.dims()], self.a.dtype()))]));
+        let fresh = slots([packed?, pivots?, info?].map(Some));
+        let [packed, pivots, info, ..] = join(call, slots([Some(&self.a)]), &specs, fresh)?;
+        let factors = Self::factors(&filled(packed), &filled(pivots), Some(&self.a), own.breakdown);
+        Ok(Some((factors, filled(info))))
     }
 
     /// A task that takes no right sides: its result and, for `slogdet`, the sign.
@@ -146,7 +154,8 @@ impl<T: Tensor> Lu<T> {
         a.require_float(OP, "a")?;
         let (dtype, matrix) = (a.dtype(), System::new(Source::Matrix(pivoting), a));
         let Some(distinct) = matrix.worth_copies()? else {
-            let (system, info) = matrix.factored(OP)?;
+            let (system, info) =
+                matrix.factored_once(OP)?.map_or_else(|| matrix.factored(OP), Ok)?;
             return Ok(Self {
                 packed: system.a.clone(),
                 pivots: filled(system.pivots.clone()),
