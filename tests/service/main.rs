@@ -9,6 +9,7 @@ mod faults;
 #[cfg(feature = "cuda")]
 mod graphs;
 mod host;
+mod passes;
 mod spans;
 mod threads;
 mod work;

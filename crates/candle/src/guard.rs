@@ -14,7 +14,7 @@ use candle_core::{
 use crate::algebra::Term;
 use crate::device::{Fresh, address, fresh};
 use crate::fault::{self, refuse};
-use crate::node::attach;
+use crate::node::with_step;
 
 const OP: &str = "backward";
 pub(crate) const KEEP_GRAPHS: &str =
@@ -48,11 +48,11 @@ pub(crate) fn guarded<'a>(
     let is_whole = gradient.is_contiguous() && gradient.layout().start_offset() == 0;
     let is_alone = others.all(|other| address(&other.0) != own);
     let own = if is_whole && is_alone { gradient.clone() } else { gradient.force_contiguous()? };
-    let refusal = |_: &Term, _: &Term| {
+    let refusal = |_, _: &Term, _: &Term| {
         let expected = format!("{KEEP_GRAPHS}, or a gradient made a constant with `detach`");
         refuse(OP, "second derivative", expected, "a gradient whose graph Candle has dropped")
     };
-    attach(OP, taken(own)?, &[operand], Box::new(refusal))
+    with_step(OP, taken(own)?, &[operand], Box::new(refusal))
 }
 
 /// The storage of a contiguous tensor that nothing else uses.

@@ -8,5 +8,6 @@ mod device;
 mod fault;
 mod guard;
 mod node;
+mod port;
 mod repeats;
 mod tensor;

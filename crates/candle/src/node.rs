@@ -5,26 +5,34 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use batchlin_core::{Backward, filled};
+use batchlin_core::filled;
 use candle_core::{CustomOp1, CustomOp2, CustomOp3, Tensor};
 
 use crate::algebra::Term;
 use crate::device::{Fresh, View, forward_on_every_device};
 use crate::fault::Result;
 
+/// Tells apart the backward passes that are in progress, on several threads or one inside another.
+/// Candle gives them no name, but each lends its nodes their gradients from one variable in its frame.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Pass(usize);
+
+/// From a node's result and its gradient to what Candle adds to the gradient of each parent.
+pub(crate) type Step = Box<dyn Fn(Pass, &Term, &Term) -> Result<Vec<Option<Term>>> + Send + Sync>;
+
 struct Node {
     op: &'static str,
     result: Mutex<Option<Fresh>>,
-    backward: Backward<Term>,
+    step: Step,
 }
 
-pub(crate) fn attach(
+pub(crate) fn with_step(
     op: &'static str,
     result: Fresh,
     parents: &[&Term],
-    backward: Backward<Term>,
+    step: Step,
 ) -> Result<Term> {
-    let node = Node { op, result: Mutex::new(Some(result)), backward };
+    let node = Node { op, result: Mutex::new(Some(result)), step };
     Ok(Term(match parents {
         [only] => only.0.apply_op1(node),
         [first, second] => first.0.apply_op2(&second.0, node),
@@ -43,8 +51,10 @@ impl Node {
         result: &Tensor,
         grad: &Tensor,
     ) -> Result<[Option<Tensor>; N]> {
-        let mut gradients = (self.backward)(&result.into(), &grad.into())?.into_iter();
-        Ok(std::array::from_fn(|_| gradients.next().map(|gradient| gradient.0)))
+        let pass = Pass(std::ptr::from_ref(grad).addr());
+        let step = || (self.step)(pass, &result.into(), &grad.into());
+        let mut gradients = crate::device::going_backward(step)?.into_iter();
+        Ok(std::array::from_fn(|_| gradients.next().flatten().map(|gradient| gradient.0)))
     }
 }
 

@@ -9,7 +9,7 @@ use batchlin_core::{
 use crate::algebra::Term;
 use crate::device::{self, Fresh, with_views};
 use crate::fault::{Result, refuse};
-use crate::{guard, node, repeats};
+use crate::{guard, port, repeats};
 
 impl Tensor for Term {
     type Fresh = Fresh;
@@ -109,7 +109,7 @@ impl Tensor for Term {
         parents: &[&Self],
         backward: Backward<Self>,
     ) -> Result<Self> {
-        node::attach(op, fresh, parents, backward)
+        port::attach(op, fresh, parents, backward)
     }
 
     fn handed<'a>(&self, gradient: Self, others: impl Iterator<Item = &'a Self>) -> Result<Self> {

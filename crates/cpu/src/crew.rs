@@ -5,7 +5,7 @@
 //! finds none and ends. The caller works too, and waits only for the helpers that have joined.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -16,6 +16,10 @@ const SPINS: usize = 200;
 const LAST_LOOKS: usize = 1000;
 
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
+
+/// Other threads than rayon's. It calls the work with 0, and with up to so many numbers from 1 on
+/// other threads, or else returns false at once.
+pub type Pool = fn(usize, Work) -> bool;
 
 #[derive(Default)]
 struct Crew {
@@ -37,6 +41,34 @@ struct State {
 thread_local! {
     /// This thread's crews that have no work open. Nested calls take one each.
     static IDLE: RefCell<Vec<Arc<Crew>>> = const { RefCell::new(Vec::new()) };
+    static OFFERED: Cell<Option<Pool>> = const { Cell::new(None) };
+}
+
+/// Offers `pool` the parallel work of `call`, unless this thread belongs to one of rayon's.
+pub fn with_pool<R>(pool: Pool, call: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Pool>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            OFFERED.set(self.0);
+        }
+    }
+    let _restore = Restore(OFFERED.replace(Some(pool)));
+    call()
+}
+
+/// Whether the pool that is on offer has done the work. A panic is kept from it, and goes on here.
+fn run_in_offered_pool(helpers: usize, work: Work) -> bool {
+    let Some(pool) = OFFERED.get().filter(|_| rayon::current_thread_index().is_none()) else {
+        return false;
+    };
+    let first_panic = Mutex::new(None);
+    let done = pool(helpers, &|place| {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| work(place))) {
+            first_panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(panic);
+        }
+    });
+    let panic = first_panic.into_inner().unwrap_or_else(PoisonError::into_inner);
+    panic.map_or(done, |panic| resume_unwind(panic))
 }
 
 impl Crew {
@@ -71,6 +103,9 @@ impl Crew {
 
 /// Calls `work(0)`, while up to `helpers` other threads call it with the numbers from 1.
 pub(crate) fn run(helpers: usize, work: Work) {
+    if run_in_offered_pool(helpers, work) {
+        return;
+    }
     let crew = IDLE.try_with(|idle| idle.borrow_mut().pop()).ok().flatten().unwrap_or_default();
     // SAFETY: only helpers that joined before `close` use it, and `close` waits for them.
     let lasting = unsafe { std::mem::transmute::<Work, Work<'static>>(work) };

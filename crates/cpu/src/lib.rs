@@ -19,6 +19,7 @@ mod tensors;
 mod tile;
 pub mod tridiagonal;
 
+pub use crew::{Pool, with_pool};
 pub use kernel::kernel;
 pub use simd::simd_level;
 pub use tensors::{Kernel, Owned, Slice, require_room};

@@ -31,8 +31,10 @@ pub(super) fn run(
     specs: &Slots<Spec>,
 ) -> Result<Option<Slots<Fresh>>> {
     let Some(kernel) = batchlin_cpu::kernel(op) else { return Ok(None) };
-    let mut made = kernel
-        .run(from_fn(|at| views[at].map(View::placed)), from_fn(|at| views[at].and_then(slice)))?;
+    let mut made = batchlin_cpu::with_pool(super::threads::borrow, || {
+        kernel
+            .run(from_fn(|at| views[at].map(View::placed)), from_fn(|at| views[at].and_then(slice)))
+    })?;
     Ok(Some(from_fn(|at| {
         let storage = with_vec!(made[at].take()?, |vec| WithDType::to_cpu_storage_owned(vec));
         Some(fresh(Storage::Cpu(storage), &specs[at].as_ref()?.dims))

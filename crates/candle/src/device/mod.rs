@@ -4,6 +4,7 @@ mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
 mod lend;
+mod threads;
 mod view;
 
 use batchlin_core::{Named, Slots, Spec, filled};
@@ -12,6 +13,7 @@ use candle_core::op::BackpropOp;
 use candle_core::{CpuStorage, DType, Device, Storage, Tensor};
 
 pub(crate) use self::lend::{address, with_views};
+pub(crate) use self::threads::going_backward;
 pub(crate) use self::view::{
     Fresh, Held, View, forward_on_every_device, fresh, our_dtype, their_dtype,
 };
