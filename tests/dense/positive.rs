@@ -1,9 +1,11 @@
 //! What only Candle and the buffers have of Cholesky and of products: errors, views and ranks.
 
 use anyhow::{Result, ensure};
-use batchlin::CholeskyProblem;
 use batchlin::candle::{Cholesky, LinalgExt, Product};
-use batchlin::cpu::{cholesky, cholesky_workspace_len};
+use batchlin::cpu::{
+    cholesky, cholesky_solve, cholesky_solve_workspace_len, cholesky_workspace_len,
+};
+use batchlin::{CholeskyProblem, SolveProblem};
 use candle_core::{DType, Device, Tensor};
 
 use crate::errors::assert_names;
@@ -16,6 +18,7 @@ on_every_device!(
     gradients_of_symmetric_matrices_are_symmetric,
     many_batch_dims_broadcast,
     one_large_matrix_is_factored_stably,
+    a_matrix_times_its_transpose_has_the_gradient_of_two_copies,
 );
 
 fn positive(dims: &[usize], dtype: DType, device: &Device) -> Result<Tensor> {
@@ -48,10 +51,10 @@ fn operands_that_do_not_fit_are_named(device: &Device) -> Result<()> {
     assert_names(a.cholesky(), &["cholesky: a", "square", "[2, 3, 4]"]);
     assert_names(Cholesky::from_factor(&ones(&[3])), &["from_factor", "[3]"]);
     assert_names(double.to_dtype(DType::I64)?.cholesky(), &["cholesky: a", "I64"]);
-    assert_names(double.gaussian_log_prob(&a), &["gaussian_log_prob", "F64", "F32"]);
+    assert_names(double.gaussian_log_prob(&a), &["gaussian_log_prob: r", "F64", "F32"]);
     assert_names(
         ones(&[3, 3]).gaussian_log_prob(&a),
-        &["gaussian_log_prob", "[3, 3]", "[2, 3, 4]"],
+        &["gaussian_log_prob: r", "[3, 3]", "[2, 3, 4]"],
     );
     assert_names(ones(&[3, 3]).cholesky()?.solve(&ones(&[3])), &["[3, 3]", "solve_vec"]);
     let second = Tensor::new(&[[[[1f32, 0.], [0., 1.]], [[1., 3.], [3., 1.]]]], device)?;
@@ -164,6 +167,82 @@ fn one_large_matrix_is_factored_stably(device: &Device) -> Result<()> {
     let ratio = norm((l.matmul(&l.t()?)? - &a)?)? / norm(a)? / unit_roundoff(DType::F32);
     ensure!(ratio / (n as f64) < 30.0, "{ratio}");
     Ok(())
+}
+
+/// In whole numbers, which no rounding changes.
+fn a_matrix_times_its_transpose_has_the_gradient_of_two_copies(device: &Device) -> Result<()> {
+    let shapes = [[3, 5], [8, 8], [31, 2], [64, 64], [70, 9], [130, 600]];
+    each(0..2 * shapes.len(), |seed| {
+        let ([m, k], turned, rng) = (shapes[seed / 2], seed % 2 == 1, &mut generator(seed));
+        let mut whole = |dims: &[usize]| {
+            let dtype = if seed % 3 == 0 { DType::F64 } else { DType::F32 };
+            anyhow::Ok((uniform(rng, dims, dtype, device)? * 4.0)?.round()?)
+        };
+        let (a, weights) =
+            (whole(&if turned { [5, k, m] } else { [5, m, k] })?, whole(&[5, m, m])?);
+        let a = candle_core::Var::from_tensor(&a)?.into_inner();
+        let of = |b: &Tensor| {
+            let product = Product::new(&a, b);
+            let product = if turned { product.transpose_a() } else { product.transpose_b() };
+            values(&gradient(&(product.compute()? * &weights)?, &a)?)
+        };
+        ensure!(of(&a)? == of(&a.copy()?)?);
+        Ok(())
+    })
+}
+
+/// Calls `solve` with factors, of which the second has failed, and right sides with gaps.
+fn buffers_are_solved(
+    device: &Device,
+    solve: impl Fn(&SolveProblem, &[f32], &[f32], usize) -> Result<Vec<f32>> + Sync,
+) -> Result<()> {
+    let cases = [(3, 2, false), (3, 200, true), (13, 1, true), (67, 3, false), (261, 2, true)];
+    each(cases, |(n, sides, shared)| {
+        let signs = Tensor::new(&[1f32, -1., 1.], device)?.reshape((3, 1, 1))?;
+        let a = positive(&[3, n, n], DType::F32, device)?.broadcast_mul(&signs)?;
+        let factors = a.narrow(0, 0, if shared { 1 } else { 3 })?.cholesky()?;
+        let b = uniform(&mut generator(n), &[3, n + 1, sides], DType::F32, device)?;
+        let problem = SolveProblem::new(3, n, sides).batch_stride((n + 1) * sides);
+        let problem = &if shared { problem.shared_factors() } else { problem };
+        let flat = |x: &Tensor| x.flatten_all()?.to_vec1::<f32>();
+        let expected = flat(&factors.solve(&b.narrow(1, 0, n)?)?)?;
+        let (l, b, len) = (flat(factors.l())?, flat(&b)?, expected.len());
+        let is_right = |(x, y): (&f32, &f32)| (x - y).abs() < 1e-5 || x.is_nan() && y.is_nan();
+        ensure!(solve(problem, &l, &b, len)?.iter().zip(&expected).all(is_right));
+        assert_names(solve(problem, &l[1..], &b, len), &["cholesky_solve: l"]);
+        assert_names(solve(problem, &l, &b[sides + 1..], len), &["cholesky_solve: b"]);
+        assert_names(solve(problem, &l, &b, len - 1), &["cholesky_solve: x"]);
+        Ok(())
+    })
+}
+
+#[test]
+fn slices_are_solved_as_tensors_are() -> Result<()> {
+    let (large, ones) = (SolveProblem::new(1, 40, 1), [1f32; 1600]);
+    assert_names(cholesky_solve(&large, &ones, &ones, &mut [0.; 40], &mut []), &["workspace"]);
+    buffers_are_solved(&Device::Cpu, |problem, l, b, len| {
+        let workspace = &mut vec![f32::NAN; cholesky_solve_workspace_len::<f32>(problem)?];
+        let mut x = vec![9.; len];
+        cholesky_solve(problem, l, b, &mut x, workspace)?;
+        Ok(x)
+    })
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs a GPU"]
+fn cuda_buffers_are_solved_as_tensors_are() -> Result<()> {
+    use batchlin::cuda::{cholesky_solve, cholesky_solve_workspace_len};
+
+    let device = Device::new_cuda(0)?;
+    let stream = device.as_cuda_device()?.cuda_stream();
+    buffers_are_solved(&device, |problem, l, b, len| {
+        let (l, b) = (stream.clone_htod(l)?, stream.clone_htod(b)?);
+        let mut workspace = stream.alloc_zeros(cholesky_solve_workspace_len::<f32>(problem)?)?;
+        let mut x = stream.clone_htod(&vec![9.; len])?;
+        cholesky_solve(&stream, problem, &l, &b, &mut x, &mut workspace)?;
+        Ok(stream.clone_dtoh(&x)?)
+    })
 }
 
 /// Matrices with gaps, their problem, and their factors by Candle.

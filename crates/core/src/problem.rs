@@ -3,7 +3,7 @@
 use crate::ops::cholesky;
 use crate::{
     Element, Job, Matrices, Operand, PivotJob, PivotTask, Pivoting, Result, Sharing, Source, Task,
-    element_count,
+    Triangle, element_count,
 };
 
 /// `count` row-major matrices, `stride` apart or else without gaps.
@@ -140,7 +140,8 @@ impl CholeskyProblem {
     }
 }
 
-/// A batch of systems `A X = B`, with each `A` given by its packed factors and pivots.
+/// A batch of systems `A X = B`, with each `A` given by its packed factors and pivots, or by its
+/// Cholesky factor.
 ///
 /// ```
 /// // One 8×8 matrix, transposed, for a thousand pairs of right sides.
@@ -240,6 +241,34 @@ impl SolveProblem {
     #[must_use]
     pub fn trust_pivots(self) -> Self {
         Self { trusted: true, ..self }
+    }
+
+    /// The solve with Cholesky factors as one task.
+    #[doc(hidden)]
+    pub fn by_cholesky(&self, element: Element) -> Result<cholesky::Problem> {
+        const OP: &str = "cholesky_solve";
+        let ([count, n, _], stride) = (self.dims, self.shared.then_some(0));
+        Ok(cholesky::Problem {
+            op: OP,
+            task: cholesky::Task::Solve,
+            factoring: false,
+            a: Operand { layout: layout(OP, "l", [count, n, n], stride)?, element },
+            b: Some(Operand { layout: layout(OP, "b", self.dims, self.stride)?, element }),
+            grad: None,
+            results: [Some(element), None],
+        })
+    }
+
+    /// The same as two triangular solves, of which the second takes the first's result.
+    #[doc(hidden)]
+    pub fn substitutions(&self, element: Element) -> Result<[Job; 2]> {
+        let (whole, [count, n, sides]) = (self.by_cholesky(element)?, self.dims);
+        let between = Operand { layout: Matrices::dense(count, n, sides), element };
+        Ok([(false, whole.b), (true, Some(between))].map(|(transposed, b)| {
+            let (source, task) = (Source::Triangle(Triangle::Lower), Task::Solve { transposed });
+            let sharing = Sharing::of(&[], &[], &[], &[count]).filter(|_| self.shared);
+            Job { b, sharing, ..Job::new(whole.op, source, task, whole.a.clone()) }
+        }))
     }
 
     /// The solve, and the check to run before it.

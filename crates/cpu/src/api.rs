@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use batchlin_core::{
     CholeskyProblem, Index, Inputs, LuProblem, Outputs, PermutationProblem, PivotJob, Real, Result,
-    SolveProblem,
+    SolveProblem, require_len,
 };
 
 use crate::cholesky::{self as factors, Call};
@@ -192,4 +192,68 @@ pub fn cholesky<T: Real>(
     let (problem, a) = (&problem.problem(T::ELEMENT)?, Input::of(a));
     let (results, info) = ([Some(Output::of(l)), None], Some(Indices::of(info)));
     factors::run(&Call { problem, a, b: None, grad: None, results, info }, as_bytes(workspace))
+}
+
+/// The elements of workspace with which [`cholesky_solve`] uses every thread that is worth using.
+/// Above 32 rows or right sides, that includes a copy of the solutions.
+///
+/// ```
+/// let problem = batchlin::SolveProblem::new(1000, 16, 1);
+/// let workspace = vec![0f32; batchlin::cpu::cholesky_solve_workspace_len::<f32>(&problem)?];
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
+/// # Errors
+/// If the problem's size overflows.
+pub fn cholesky_solve_workspace_len<T: Real>(problem: &SolveProblem) -> Result<usize> {
+    let whole = &problem.by_cholesky(T::ELEMENT)?;
+    if factors::is_fused(whole) {
+        return Ok(factors::workspace_bytes(whole).div_ceil(size_of::<T>()));
+    }
+    let [first, second] = problem.substitutions(T::ELEMENT)?.each_ref().map(workspace_bytes);
+    Ok(whole.output_lens()[0].unwrap_or(0) + first.max(second).div_ceil(size_of::<T>()))
+}
+
+/// Solves each system into `x`, with the factors from [`cholesky`]. An item that failed there gets NaN.
+///
+/// ```
+/// use batchlin::{SolveProblem, cpu};
+///
+/// let (problem, l, mut x) = (SolveProblem::new(1, 2, 1), [2., 0., 1., 2.], [0.0; 2]);
+/// let mut workspace = vec![0.0; cpu::cholesky_solve_workspace_len::<f64>(&problem)?];
+/// cpu::cholesky_solve(&problem, &l, &[8., 12.], &mut x, &mut workspace)?;
+/// assert_eq!(x, [1., 2.]);
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is short, or the workspace is too small for one thread.
+pub fn cholesky_solve<T: Real>(
+    problem: &SolveProblem,
+    l: &[T],
+    b: &[T],
+    x: &mut [T],
+    workspace: &mut [T],
+) -> Result<()> {
+    let whole = &problem.by_cholesky(T::ELEMENT)?;
+    let (len, a) = (whole.checked_solution_len([l.len(), b.len(), x.len()])?, Input::of(l));
+    if factors::is_fused(whole) {
+        let (b, results) = (Some(Input::of(b)), [Some(Output::of(x)), None]);
+        let call = Call { problem: whole, a, b, grad: None, results, info: None };
+        return factors::run(&call, as_bytes(workspace));
+    }
+    require_len(whole.op, "workspace", workspace.len(), len)?;
+    let ([first, second], (between, rest)) =
+        (problem.substitutions(T::ELEMENT)?, workspace.split_at_mut(len));
+    let mut substitute = |job, b: &[T], x: &mut [T]| {
+        let inputs = Inputs { a, pivots: None, b: Some(Input::of(b)), x: None };
+        run(
+            job,
+            inputs,
+            Outputs { result: Some(Output::of(x)), ..Outputs::default() },
+            as_bytes(rest),
+        )
+    };
+    substitute(&first, b, between)?;
+    substitute(&second, between, x)
 }

@@ -61,6 +61,11 @@ impl<'a> Launcher<'a> {
         &self.client.properties().hardware
     }
 
+    /// Whether a cube can share this many floats.
+    pub fn has_shared(&self, len: usize) -> bool {
+        len * self.bytes <= self.hardware().max_shared_memory_size
+    }
+
     /// Whether `group` neighbouring units are sure to lie in one plane, and can shuffle.
     pub fn shuffles(&self, group: usize) -> bool {
         self.client.features().plane.contains(Plane::Ops)

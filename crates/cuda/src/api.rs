@@ -202,3 +202,63 @@ pub fn cholesky<T: Real>(
     let outputs = [Some(BufferMut::new(l, stream)), None, Some(BufferMut::new(info, stream))];
     crate::cholesky::run(&problem.problem(T::ELEMENT)?, stream, &inputs, &outputs)
 }
+
+/// The elements of workspace that [`cholesky_solve`] needs: none for small systems, and else as many as
+/// the solutions have.
+///
+/// ```
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::api::*; } }
+/// let problem = batchlin::SolveProblem::new(1000, 16, 1);
+/// assert_eq!(batchlin::cuda::cholesky_solve_workspace_len::<f32>(&problem)?, 0);
+/// # Ok::<(), batchlin::Error>(())
+/// ```
+///
+/// # Errors
+/// If the problem's size overflows.
+pub fn cholesky_solve_workspace_len<T: Real>(problem: &SolveProblem) -> Result<usize> {
+    let whole = &problem.by_cholesky(T::ELEMENT)?;
+    Ok(whole.output_lens()[0].filter(|_| !crate::cholesky::is_fused(whole)).unwrap_or(0))
+}
+
+/// Solves each system into `x`, with the factors from [`cholesky`]. An item that failed there gets NaN.
+/// It does not wait for the device.
+///
+/// ```no_run
+/// # mod batchlin { pub use batchlin_core::*; pub mod cuda { pub use batchlin_cuda::{api::*, cudarc}; } }
+/// use batchlin::cuda::{self, cudarc::driver::CudaContext};
+///
+/// let (stream, problem) = (CudaContext::new(0)?.new_stream()?, batchlin::SolveProblem::new(1, 2, 1));
+/// let (l, b) = (stream.clone_htod(&[2f32, 0., 1., 2.])?, stream.clone_htod(&[8f32, 12.])?);
+/// let mut x = stream.alloc_zeros(2)?;
+/// let mut workspace = stream.alloc_zeros(cuda::cholesky_solve_workspace_len::<f32>(&problem)?)?;
+/// cuda::cholesky_solve(&stream, &problem, &l, &b, &mut x, &mut workspace)?;
+/// assert_eq!(stream.clone_dtoh(&x)?, [1., 2.]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+/// If a buffer is short or on another device, or a kernel fails to compile or launch.
+pub fn cholesky_solve<T: Real>(
+    stream: &CudaStream,
+    problem: &SolveProblem,
+    l: &impl DevicePtr<T>,
+    b: &impl DevicePtr<T>,
+    x: &mut impl DevicePtrMut<T>,
+    workspace: &mut (impl DevicePtr<T> + DevicePtrMut<T>),
+) -> Result<()> {
+    let whole = &problem.by_cholesky(T::ELEMENT)?;
+    let len = whole.checked_solution_len([l.len(), b.len(), x.len()])?;
+    let (b, x) = (Buffer::new(b, 0, stream), BufferMut::new(x, stream));
+    if crate::cholesky::is_fused(whole) {
+        let inputs = [Some(Buffer::new(l, 0, stream)), Some(b), None];
+        return crate::cholesky::run(whole, stream, &inputs, &[Some(x), None, None]);
+    }
+    batchlin_core::require_len(whole.op, "workspace", workspace.len(), len)?;
+    let [first, second] = &problem.substitutions(T::ELEMENT)?;
+    let substitute = |job, b: Buffer, x: BufferMut| {
+        let inputs = Inputs { a: Buffer::new(l, 0, stream), pivots: None, b: Some(b), x: None };
+        lu::run(job, stream, &inputs, &Outputs { result: Some(x), ..Outputs::default() })
+    };
+    substitute(first, b, BufferMut::new(workspace, stream))?;
+    substitute(second, Buffer::new(workspace, 0, stream), x)
+}

@@ -4,7 +4,8 @@
 #include "cholesky/job.cuh"
 #include "tile/staged.cuh"
 
-constexpr int PANEL = 8;
+// The corners' work grows with a panel's width, and a team within a warp has cheap barriers.
+constexpr int PANEL = TEAM <= WARP ? 4 : 8;
 
 DEVICE void sync_team() {
   if constexpr (TEAM > WARP) {

@@ -76,6 +76,27 @@ struct Team {
     }
   }
 
+  // The symmetric part of `-h xᵀ`, for the h that `solve` has written. It replaces the team's L.
+  DEVICE void solve_gradient(T* to) const {
+    constexpr int OWN = TEAM == 1 ? N : 1;
+    const auto* const solutions = job.grad.data + (exists() ? job.grad.batch.offset(item) : 0);
+    T columns[OWN][N] = {};
+    sync_team();
+#pragma unroll 1
+    for (u64 side = 0; side < job.sides && exists(); side++) {
+      const auto h = [&](int i) { return T(job.result[(item * N + i) * job.sides + side]); };
+      const auto x = [&](int i) {
+        return T(solutions[i * job.grad.row_stride + side * job.grad.col_stride]);
+      };
+      for_columns([&](int j, int from) {
+#pragma unroll
+        for (int i = from; i < N; i++)
+          columns[from][i] += weighted(x(j), h(i)) + weighted(x(i), h(j));
+      });
+    }
+    for_columns([&](int j, int from) { write_symmetric(to, j, columns[from], -0.5); });
+  }
+
   // The inverse, or a gradient that is made of it. `to` may be where a team's L is.
   DEVICE void inverse(T* to) const {
     T weight = 1, x[N];
@@ -189,6 +210,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 
   if constexpr (TASK == SOLVE || TASK == SOLVE_GRAD) {
     team.solve();
+    if constexpr (PAIRED) {
+      team.solve_gradient(own);
+      __syncthreads();
+      Out::store(tiles, job.second + first * N * N, N * N, {slots, N, N, N, 1});
+    }
   } else if constexpr (TASK == GAUSSIAN) {
     team.gaussian();
   } else {

@@ -50,6 +50,44 @@ struct Factor : Staged<LAYOUT, THREADS> {
                {min(slots, Tile::SLOTS), DEEP ? lines : depth, DEEP ? depth : lines,
                 view.row_stride, view.col_stride});
   }
+
+  // Adds to a tile that is being filled the same part of the transposed matrices. Neighbouring
+  // threads take neighbouring rows, which lie side by side there.
+  template <class E>
+  static DEVICE void mirror(T* tile, const View<E>& view, const u64* starts, int slots, u64 first,
+                            int lines, u64 from, int depth) {
+    constexpr u32 W = Tile::PACK, ROWS = Tile::ROWS, IN_SLOT = ROWS * (Tile::COLS / W);
+    constexpr u32 PACKS = Tile::SLOTS * IN_SLOT, ROUNDS = (PACKS + THREADS - 1) / THREADS;
+    const u64 corner =
+        (DEEP ? first : from) * view.col_stride + (DEEP ? from : first) * view.row_stride;
+    T others[ROUNDS][W];
+#pragma unroll
+    for (u32 round = 0; round < ROUNDS; round++) {
+      const u32 pack = round * THREADS + threadIdx.x, slot = pack / IN_SLOT;
+      const u32 row = pack % ROWS, col = pack % IN_SLOT / ROWS * W;
+      const bool used = slot < min(slots, Tile::SLOTS) && row < (DEEP ? lines : depth);
+      const E* own = view.data + corner + starts[used ? slot : 0] + row * view.col_stride;
+#pragma unroll
+      for (u32 w = 0; w < W; w++) {
+        const bool reads = used && col + w < (DEEP ? depth : lines);
+        others[round][w] = reads ? T(own[(col + w) * view.row_stride]) : T(0);
+      }
+    }
+    finish_copies();
+    __syncthreads();
+#pragma unroll
+    for (u32 round = 0; round < ROUNDS; round++) {
+      const u32 pack = round * THREADS + threadIdx.x;
+      if (PACKS % THREADS != 0 && pack >= PACKS) break;
+      T *const place = tile + pack / IN_SLOT * Tile::STRIDE + pack % ROWS * Tile::PITCH +
+                       pack % IN_SLOT / ROWS * W,
+               sum[W];
+      read_pack<W>(place, sum);
+#pragma unroll
+      for (u32 w = 0; w < W; w++) sum[w] += others[round][w];
+      write_pack<W>(sum, place);
+    }
+  }
 };
 
 using A = Factor<A_LAYOUT, A_DEEP, OWN_ROWS>;
@@ -74,7 +112,7 @@ struct Block {
   // If CAREFUL, it leaves out the terms in which the factor that is a gradient is zero.
   template <bool CAREFUL>
   DEVICE void multiply() {
-    constexpr int UNROLLED = CAREFUL ? 1 : OWN_ROWS * OWN_COLS > 16 ? 2 : 8;
+    constexpr int UNROLLED = CAREFUL ? 1 : OWN_ROWS * OWN_COLS > 16 ? 4 : 8;
 #pragma unroll UNROLLED
     for (int k = 0; k < DEPTH; k += STEP) {
       T a[STEP][OWN_ROWS], b[STEP][OWN_COLS];
@@ -118,6 +156,11 @@ struct Block {
       __syncthreads();
       A::fill(shared.tiles, job.a, shared.starts[0], slots, top, rows, from, depth);
       B::fill(shared.tiles + A::LEN, job.b, shared.starts[1], slots, left, cols, from, depth);
+      if constexpr (MIRRORED && GRADIENT == 0) {
+        A::mirror(shared.tiles, job.a, shared.starts[0], slots, top, rows, from, depth);
+      } else if constexpr (MIRRORED) {
+        B::mirror(shared.tiles + A::LEN, job.b, shared.starts[1], slots, left, cols, from, depth);
+      }
       finish_copies();
       __syncthreads();
       if (slot < slots) multiply<CAREFUL>();

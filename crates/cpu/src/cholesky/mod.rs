@@ -24,7 +24,7 @@ use crate::{parallel, with_vec};
 
 impl Kernel for CholeskyCall {
     fn is_served(&self) -> bool {
-        self.fits(LANES_UP_TO, LANES_UP_TO)
+        self.fits(LANES_UP_TO, LANES_UP_TO) && !self.is_paired()
     }
 
     fn run(&self, views: Slots<View>, [a, b, grad, ..]: Slots<Slice>) -> Result<Slots<Owned>> {
@@ -99,6 +99,11 @@ impl<T: Float> Routine<T> for Request<'_> {
             false => Plan { path, units, workers, scratch_bytes },
         }
     }
+}
+
+/// Whether [`run`] takes a solve.
+pub(crate) fn is_fused(problem: &Problem) -> bool {
+    problem.size().max(problem.sides()) <= LANES_UP_TO
 }
 
 fn plan(problem: &Problem) -> Plan {

@@ -21,7 +21,7 @@ use crate::{parallel, with_vec};
 
 impl Kernel for ProductCall {
     fn is_served(&self) -> bool {
-        self.keep.is_none()
+        self.is_plain()
     }
 
     fn run(&self, views: Slots<View>, [a, b, c, ..]: Slots<Slice>) -> Result<Slots<Owned>> {

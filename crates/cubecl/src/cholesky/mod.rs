@@ -1,6 +1,7 @@
 //! Cholesky factors, and what is computed from them.
 
 mod in_memory;
+mod on_chip;
 mod pivot;
 mod tiny;
 
@@ -17,7 +18,7 @@ const TINY: usize = 8;
 
 impl Kernel for CholeskyCall {
     fn is_served(&self) -> bool {
-        self.fits(TINY, TINY) && self.task != Task::FactorGrad
+        self.fits(TINY, TINY) && self.task != Task::FactorGrad && !self.is_paired()
     }
 
     fn run(
@@ -43,12 +44,14 @@ impl Kernel for CholeskyCall {
 
         let is_tiny = (1..=TINY).contains(&problem.size())
             && !matches!(problem.task, Task::Adopt | Task::LogDet);
-        let _span = spans::cholesky(problem, "cubecl", &if is_tiny { "tiny" } else { "in memory" })
-            .entered();
-        match largest {
-            0 => {}
-            _ if is_tiny => tiny::run(launcher, problem, &inputs, &outputs),
-            _ => in_memory::run(launcher, problem, &inputs[0], &outputs),
+        let slots = on_chip::slots(launcher, problem);
+        let regime = slots.map_or(if is_tiny { "tiny" } else { "in memory" }, |_| "on chip");
+        let _span = spans::cholesky(problem, "cubecl", &regime).entered();
+        match slots {
+            _ if largest == 0 => {}
+            Some(slots) => on_chip::run(launcher, problem, slots, &inputs[0], &outputs),
+            None if is_tiny => tiny::run(launcher, problem, &inputs, &outputs),
+            None => in_memory::run(launcher, problem, &inputs[0], &outputs),
         }
         Ok(whole(outputs.into_iter().zip(lens).map(|(handle, len)| len.map(|_| handle))))
     }

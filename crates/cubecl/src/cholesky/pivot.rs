@@ -1,4 +1,4 @@
-//! What both regimes do with single entries.
+//! What every regime does with single entries.
 
 use cubecl::prelude::*;
 

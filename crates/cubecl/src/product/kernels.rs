@@ -25,9 +25,22 @@ pub(super) struct Sizes {
     parts: usize,
 }
 
+/// `sum + a b`. The zeros of factor `gradient`, if that is 0 or 1, give zero even beside NaN.
+#[cube]
+pub(super) fn with_term<F: Float>(a: F, b: F, sum: F, #[comptime] gradient: usize) -> F {
+    let next = fma(a, b, sum);
+    if comptime![gradient == 0] {
+        select(is_zero::<F>(a), sum, next)
+    } else if comptime![gradient == 1] {
+        select(is_zero::<F>(b), sum, next)
+    } else {
+        next
+    }
+}
+
 /// An entry of the result, from its sum.
 #[cube]
-fn finished<F: Float>(
+pub(super) fn finished<F: Float>(
     sum: F,
     scale: F,
     c: &[F],
@@ -44,7 +57,6 @@ fn finished<F: Float>(
     }
 }
 
-/// The zeros of factor `gradient`, if that is 0 or 1, give zero even beside NaN.
 #[cube(launch_unchecked, address_type = "dynamic")]
 pub(super) fn multiply<F: Float>(
     a: &[F],
@@ -94,15 +106,7 @@ pub(super) fn multiply<F: Float>(
                 let entry = a[of_a.layout.at(a_start, min(top + i * down, sizes.rows - 1), k)];
                 #[unroll]
                 for j in 0..own {
-                    let (sum, other) = (sums[i * own + j], row[j]);
-                    let next = fma(entry, other, sum);
-                    sums[i * own + j] = if comptime![gradient == 0] {
-                        select(is_zero::<F>(entry), sum, next)
-                    } else if comptime![gradient == 1] {
-                        select(is_zero::<F>(other), sum, next)
-                    } else {
-                        next
-                    };
+                    sums[i * own + j] = with_term::<F>(entry, row[j], sums[i * own + j], gradient);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! Products of matrices, in the full precision of their type.
 
 mod kernels;
+mod staged;
 
 use batchlin_core::ops::product::{Factor, Problem, ProductCall};
 use batchlin_core::{Matrices, Result, Slots, View, spans};
@@ -8,6 +9,7 @@ use cubecl::prelude::*;
 use cubecl::server::Handle;
 
 use self::kernels::{FAN, OperandLaunch, SizesLaunch, add_parts, finish, multiply};
+use self::staged::{Shape, multiply_staged};
 use crate::launch::Launcher;
 use crate::tensors::{Kernel, Made, whole};
 use crate::tile::layout::{strided, walk};
@@ -44,7 +46,7 @@ impl Plan {
 
 impl Kernel for ProductCall {
     fn is_served(&self) -> bool {
-        self.keep.is_none()
+        self.is_plain()
     }
 
     fn run(
@@ -79,6 +81,29 @@ impl Kernel for ProductCall {
         let layout = || strided(addend.unwrap_or(&Matrices::default()));
         let scale = || InputScalar::new(problem.scale, float);
         let (cubes, dim) = launcher.spread(units * parts);
+        if let Some(shape) = Shape::choose(&launcher, problem) {
+            // SAFETY: the spans were checked, and the result is allocated for these sizes.
+            unsafe {
+                multiply_staged::launch_unchecked(
+                    client,
+                    launcher.cubes(shape.cubes(problem)),
+                    dim,
+                    address,
+                    launcher.of_floats(&a),
+                    strided(&problem.a.layout),
+                    launcher.of_floats(&b),
+                    strided(&problem.b.layout),
+                    launcher.of_floats(&c),
+                    layout(),
+                    launcher.of_floats(&sums),
+                    problem.count(),
+                    scale(),
+                    shape,
+                    float,
+                );
+            }
+            return Ok(whole([Some(sums)]));
+        }
         // SAFETY: the spans were checked, and the other buffers are allocated for these sizes.
         unsafe {
             multiply::launch_unchecked(

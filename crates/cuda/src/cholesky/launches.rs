@@ -54,8 +54,9 @@ impl Step<'_> {
     /// The square results.
     fn result(&self) -> Placed {
         let (count, n) = (self.problem.count(), self.problem.size());
-        let element = self.problem.results[0].unwrap_or(self.problem.compute());
-        Placed { address: self.operands.outputs[0], layout: Matrices::dense(count, n, n), element }
+        let at = usize::from(self.task == Task::SolveGrad);
+        let element = self.problem.results[at].unwrap_or(self.problem.compute());
+        Placed { address: self.operands.outputs[at], layout: Matrices::dense(count, n, n), element }
     }
 
     /// # Safety
@@ -96,6 +97,7 @@ impl Step<'_> {
             .with("A_LAYOUT", tile.code_for(&self.a))
             .with("GRAD_LAYOUT", grad.map_or(out, |grad| tile.code_for(grad)))
             .with("OUT_LAYOUT", out)
+            .with("PAIRED", self.task == Task::SolveGrad && self.problem.results[1].is_some())
             .with("FACTORING", self.problem.factoring)
             .with("BOTH_TRIANGLES", both_triangles);
         // SAFETY: the caller vouches for the operands.
@@ -139,10 +141,11 @@ impl Step<'_> {
             addend: Some(Operand { layout: rest.layout.clone(), element }),
             scale: -1.0,
             gradient: None,
+            mirrored: false,
             keep: None,
             result: element,
         };
-        let mut plan = crate::product::Plan::whole(update);
+        let mut plan = crate::product::Plan::with_threads(update, 128);
         plan.lower = true;
         let operands =
             crate::product::Operands { a, b, addend: Some(rest.clone()), result: rest, sums: 0 };

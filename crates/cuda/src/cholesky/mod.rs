@@ -16,13 +16,20 @@ impl Kernel for CholeskyCall {
     fn run(&self, stream: &CudaStream, views: Slots<View>, memory: &mut dyn Memory) -> Result<()> {
         let problem = &self.problem(views);
         let (size, sides) = regime::fused_up_to(problem);
-        if !self.fits(size, sides) {
+        // With many right sides, the matrices' gradient needs the product's tiles.
+        if !self.fits(size, if self.is_paired() { sides.min(16) } else { sides }) {
             return Ok(());
         }
         let inputs = std::array::from_fn(|slot| memory.input(slot));
         let ([result, second, info, ..], _) = memory.outputs(problem.compute(), 0)?;
         run(problem, stream, &inputs, &[result, second, info])
     }
+}
+
+/// Whether [`run`] takes a solve.
+pub(crate) fn is_fused(problem: &Problem) -> bool {
+    let (size, sides) = regime::fused_up_to(problem);
+    problem.size() <= size && problem.sides() <= sides
 }
 
 /// Queues a problem that has kernels, on the buffers that it names.

@@ -47,7 +47,8 @@ pub(crate) unsafe fn queue(
         let items = &placed.layout.batch;
         let (batch, others) = if across { (members, items) } else { (items, members) };
         let slots = if batch.has_stride(0) { 1 } else { slots };
-        let code = Staged::new(dims, is_deep, compute).times(slots).code(&placed, batch, others);
+        let own = Staged::new(dims, is_deep, compute).packed_if_narrow().times(slots);
+        let code = own.code(&placed, batch, others);
         (placed, is_deep, code)
     };
     let (a, a_deep, a_code) = staged(a, &problem.a.members, tile[0]);
@@ -117,6 +118,7 @@ pub(crate) unsafe fn queue(
         .with("ACROSS", across)
         .with("PARTIAL", parts.is_some())
         .with("LOWER", lower)
+        .with("MIRRORED", problem.mirrored)
         .with("GRADIENT", problem.gradient.unwrap_or(2));
     let blocks = plan.blocks(problem).saturating_mul(parts.unwrap_or(1));
     // SAFETY: `Arguments` mirrors the kernels' struct, and the caller vouches for the addresses.

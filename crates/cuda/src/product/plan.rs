@@ -36,10 +36,10 @@ impl Plan {
     /// The same sums as they suit a GPU, and their plan.
     pub fn choose(mut problem: Problem, limits: &Limits) -> (Problem, Self) {
         let ([rows, depth, cols], is_summed) = (problem.dims(), problem.members() > 1);
-        if rows * cols >= LARGE {
+        if rows * cols >= LARGE && !problem.mirrored {
             problem = problem.deepened();
         }
-        if depth * rows.max(cols) > LARGE {
+        if depth * rows.max(cols) > LARGE && !problem.mirrored {
             problem = problem.stacked();
         }
         let mut plan = Self::whole(&problem);
@@ -59,6 +59,11 @@ impl Plan {
 
     /// The plan in which one thread adds all of an entry's terms.
     pub fn whole(problem: &Problem) -> Self {
+        Self::with_threads(problem, 64)
+    }
+
+    /// The same with so many threads for a full tile of F32. With more, a few tiles end sooner.
+    pub fn with_threads(problem: &Problem, for_full: usize) -> Self {
         let ([rows, depth, cols], compute) = (problem.dims(), problem.result.compute());
         let side =
             |len: usize| if len <= EXACT { len.max(1) } else { len.next_multiple_of(16).min(SIDE) };
@@ -67,7 +72,7 @@ impl Plan {
             side(depth).min(if depth <= SIDE && rows + cols <= SIDE { SIDE } else { EXACT });
         let bytes = (depth * (rows + cols)).max(rows * cols) * compute.bytes();
         let is_full = rows * cols == SIDE * SIDE && compute == Element::F32;
-        let threads = if is_full { 64 } else { 128 };
+        let threads = if is_full { for_full } else { 128 };
         // The tiniest are quicker in smaller blocks still.
         let most = (STAGED / bytes).min((STAGED / 2 / bytes).max(16)).clamp(1, threads);
         // Four slots of odd sizes end on a boundary of 16 bytes.

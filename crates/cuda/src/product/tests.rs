@@ -21,6 +21,7 @@ fn problem([count, members, m, k, n]: [usize; 5], turned: [bool; 2], element: El
         addend: turned[0].then(|| Operand { layout: Matrices::dense(count, m, n), element }),
         scale: 1.0,
         gradient: turned[1].then_some(0),
+        mirrored: m == k && turned[1],
         keep: (m == n && turned[1]).then_some(Triangle::UnitLower),
         result: element,
     }

@@ -29,6 +29,14 @@ impl Staged {
         Self { slots: 1, rows, cols, pitch, stride: odd(rows * pitch, true), widest }
     }
 
+    /// Without gaps, if a row is at most a sector of 32 bytes. Gaps split the copies of such rows, which
+    /// costs more than the banks do.
+    #[must_use]
+    pub fn packed_if_narrow(self) -> Self {
+        let packed = Self { pitch: self.cols, stride: self.rows * self.cols, ..self };
+        if self.cols <= 2 * self.widest { packed } else { self }
+    }
+
     #[must_use]
     pub fn times(self, slots: usize) -> Self {
         Self { slots, ..self }

@@ -124,6 +124,11 @@ impl CholeskyCall {
             || !self.shared && self.dims[0] <= size && self.dims[1] <= sides
     }
 
+    /// Whether it asks for both gradients of a solve, which a backend need not serve.
+    pub fn is_paired(&self) -> bool {
+        self.task == Task::SolveGrad && self.results[1].is_some()
+    }
+
     /// The problem for arguments that lie there.
     pub fn problem(&self, [a, b, grad, ..]: Slots<View>) -> Problem {
         // An operand with `own` dims of its own, as matrices.
@@ -189,7 +194,8 @@ impl Op for CholeskyCall {
         };
         slots([
             self.results[0].map(|dtype| Spec::new(&own, dtype).with_gradient(true)),
-            self.results[1].map(|dtype| Spec::new(&sides, dtype)),
+            self.results[1]
+                .map(|dtype| Spec::new(&if self.is_paired() { [a, &[]] } else { sides }, dtype)),
             matches!(self.task, Task::Factor | Task::Adopt).then(|| Spec::new(&scalars, T::INDEX)),
         ])
     }
@@ -206,6 +212,14 @@ impl Op for CholeskyCall {
                 return factors.call(own, sides.as_ref(), args[GRAD], self.results).map(Some);
             }
             Task::Solve => rules::solve(name, l, &b()?)?,
+            Task::SolveGrad if self.is_paired() => {
+                let sides = self.sides(filled(args[B]));
+                let h = system.apply((name, Task::SolveGrad), Some(&sides), None, dtype)?;
+                let (x, matrices) =
+                    (self.columns(grad())?, Spec::new(&[l.dims()], filled(self.results[1])));
+                let of_a = rules::matrix_gradient(&self.columns(&h)?, &x, &matrices)?;
+                return Ok(Some(slots([Some(h), Some(of_a)])));
+            }
             Task::SolveGrad => silenced(&rules::solve(name, l, &b()?)?, &b()?)?,
             Task::Inverse => rules::inverse(name, l)?,
             Task::Gaussian => {
@@ -277,17 +291,12 @@ impl Op for CholeskyCall {
             }
             Task::Solve => {
                 let dtype = of_b.filter(|_| of_a.is_none()).unwrap_or(compute);
-                let h = system().apply(
-                    (name, Task::SolveGrad),
-                    Some(&self.sides(grad)),
-                    None,
-                    dtype,
-                )?;
-                let sum =
-                    |spec| rules::matrix_gradient(&self.columns(&h)?, &self.columns(result)?, spec);
-                let sum = of_a.map(sum).transpose()?;
-                gradients[B] = Some(h);
-                sum
+                let (sides, x) = (self.sides(grad), of_a.map(|_| result));
+                let results = [Some(dtype), of_a.map(|a| a.dtype)];
+                let [of_b, of_a, ..] =
+                    system().call((name, Task::SolveGrad), Some(&sides), x, results)?;
+                gradients[B] = of_b;
+                of_a
             }
             Task::Gaussian => {
                 let sides = self.sides(filled(saved.args[B].as_ref()));

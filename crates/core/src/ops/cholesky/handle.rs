@@ -31,12 +31,13 @@ fn with_sides<T: Tensor>(
     b: &T,
     vectors: bool,
 ) -> Outcome<T> {
-    let (batch, own) = (shapes::solve(op, dims, b.dims(), vectors)?, 2 - usize::from(vectors));
+    let (name, own) = (if task == Task::Gaussian { "r" } else { "b" }, 2 - usize::from(vectors));
+    let batch = shapes::solve(op, dims, (name, b.dims()), vectors)?;
     if task == Task::Gaussian && !vectors && b.dims()[b.rank() - 1] != 1 {
         let expected = format!("columns, (.., n, 1), for a of shape {dims:?}");
         return Err(Error::argument(op, "r", expected, format!("shape {:?}", b.dims())).into());
     }
-    crate::ops::lu::require_sides(op, &system.a, b, !system.factoring)?;
+    crate::ops::lu::require_sides(op, &system.a, (name, b), !system.factoring)?;
     let distinct: Dims = filled(broadcast(system.batch(), &b.dims()[..b.rank() - own]));
     let sides = Sides { b, vectors, batch: &distinct };
     let result = system.apply((op, task), Some(&sides), None, b.dtype())?;
@@ -46,7 +47,7 @@ fn with_sides<T: Tensor>(
 /// `log N(r; 0, a)`, for residuals that are `vectors` or columns.
 pub fn gaussian_log_prob<T: Tensor>(a: &T, r: &T, vectors: bool) -> Outcome<T> {
     const OP: &str = "gaussian_log_prob";
-    shapes::solve(OP, a.dims(), r.dims(), vectors)?;
+    shapes::solve(OP, a.dims(), ("r", r.dims()), vectors)?;
     let system = System { a: checked(OP, a)?, factoring: true, matrix: None };
     with_sides((OP, Task::Gaussian), (&system, a.dims()), r, vectors)
 }

@@ -1,6 +1,6 @@
 //! One task on positive definite matrices, as every backend takes it.
 
-use crate::{Element, Operand};
+use crate::{Element, Operand, Result, filled, require_len};
 
 /// What is computed. A factor that failed is all NaN, so that the other tasks need not look for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +13,8 @@ pub enum Task {
     LogDet,
     /// `A⁻¹ b`.
     Solve,
-    /// The same for a gradient `b`, whose columns of zeros give zeros.
+    /// The same for a gradient `b`, whose columns of zeros give zeros. A second result is the gradient
+    /// of `A`, for which `grad` holds the solutions.
     SolveGrad,
     /// `A⁻¹`.
     Inverse,
@@ -39,7 +40,7 @@ pub struct Problem {
     pub b: Option<Operand>,
     /// The incoming gradient, as matrices.
     pub grad: Option<Operand>,
-    /// The result, and the gradient of `b`. Only a Gaussian's gradients may be left out.
+    /// The result, and a second gradient. Only a Gaussian's may lack the first.
     pub results: [Option<Element>; 2],
 }
 
@@ -57,6 +58,18 @@ impl Problem {
     /// The columns of `b`.
     pub fn sides(&self) -> usize {
         self.b.as_ref().map_or(0, |b| b.layout.cols)
+    }
+
+    /// The entries of a solve's result, if the buffers of its factors, right sides and result are long
+    /// enough with these lengths.
+    ///
+    /// # Errors
+    /// If one is not.
+    pub fn checked_solution_len(&self, [l, b, x]: [usize; 3]) -> Result<usize> {
+        let len = filled(self.output_lens()[0]);
+        require_len(self.op, "l", l, self.a.layout.span())?;
+        require_len(self.op, "b", b, filled(self.b.as_ref()).layout.span())?;
+        require_len(self.op, "x", x, len).map(|()| len)
     }
 
     /// The type of the arithmetic.
@@ -83,6 +96,7 @@ impl Problem {
             | Task::GaussianGrad => n * n,
         };
         let info = matches!(self.task, Task::Factor | Task::Adopt).then_some(count);
-        [self.results[0].map(|_| count * own), self.results[1].map(|_| count * n), info]
+        let second = if self.task == Task::SolveGrad { n * n } else { n };
+        [self.results[0].map(|_| count * own), self.results[1].map(|_| count * second), info]
     }
 }

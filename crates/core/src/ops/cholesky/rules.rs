@@ -5,7 +5,7 @@
 use std::f64::consts::TAU;
 
 use crate::ops::lu::System;
-use crate::ops::product::{Product, product};
+use crate::ops::product::Product;
 use crate::ops::triangles::{keep, on_diagonal};
 use crate::silence::{silenced, silent_among};
 use crate::{Dims, Outcome, Source, Spec, Tensor, Triangle};
@@ -29,14 +29,19 @@ pub(super) fn solve<T: Tensor>(op: &'static str, l: &T, b: &T) -> Outcome<T> {
     substitute(op, l, &substitute(op, l, b, false)?, true)
 }
 
-/// `L⁻ᵀ L⁻¹`.
-pub(super) fn inverse<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
+/// `L⁻¹`.
+fn inverse_factor<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
     let mut dims = Dims::from_slice(l.dims());
     dims[..l.rank() - 2].fill(1);
     let zeros = l.full(0.0, &dims, l.dtype())?;
     let identity =
         if l.is_empty() { l.detached() } else { zeros.fill(&on_diagonal(&zeros)?, 1.0)? };
-    let y = substitute(op, l, &identity, false)?;
+    substitute(op, l, &identity, false)
+}
+
+/// `L⁻ᵀ L⁻¹`.
+pub(super) fn inverse<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
+    let y = inverse_factor(op, l)?;
     Product { transposed: [true, false], ..Product::new(y.clone(), y) }
         .summed_to(l.dims(), l.dtype())
 }
@@ -87,11 +92,21 @@ pub(super) fn matrix_gradient<T: Tensor>(h: &T, x: &T, matrices: &Spec) -> Outco
 /// keeps the lower triangle and halves the diagonal, and `gA` is the symmetric part of
 /// `L⁻ᵀ Φ(Lᵀ G) L⁻¹`.
 pub(super) fn factor_gradient<T: Tensor>(op: &'static str, l: &T, grad: &T) -> Outcome<T> {
-    let grad = &keep(grad, Triangle::Lower)?;
-    let silent = silent_among(grad, l.is_non_finite()?)?;
-    let l = &l.fill(&silent, 0.0)?.fill(&silent.and(&on_diagonal(l)?)?, 1.0)?;
-    let p = product(&l.transposed()?, grad)?;
-    let twice = keep(&p, Triangle::Lower)?.plus(&keep(&p, Triangle::UnitLower)?)?;
-    let left = substitute(op, l, &twice, true)?;
-    symmetrized(&substitute(op, l, &left.transposed()?, true)?, 0.25)
+    let (grad, mut l) = (keep(grad, Triangle::Lower)?, l.clone());
+    // The products keep a silent item at zero, but their own derivatives need it to be finite.
+    if l.is_tracked() || grad.is_tracked() {
+        let silent = silent_among(&grad, l.is_non_finite()?)?;
+        l = l.fill(&silent, 0.0)?.fill(&silent.and(&on_diagonal(&l)?)?, 1.0)?;
+    }
+    let spec = &Spec::new(&[l.dims()], l.dtype());
+    let left = |x: &T, pulled: &T, scale, keep, addend| {
+        let product = Product { scale, addend, keep, ..Product::new(x.clone(), pulled.clone()) };
+        Product { transposed: [true, false], gradient: Some(1), ..product }
+            .summed_to(&spec.dims, spec.dtype)
+    };
+    // With `Y = L⁻¹`, it is the symmetric part of `-h xᵀ` for `h = -Yᵀ Φ` and `x = Yᵀ`.
+    let below = left(&l, &grad, 0.5, Some(Triangle::UnitLower), None)?;
+    let phi = left(&l, &grad, 0.5, Some(Triangle::Lower), Some(below))?;
+    let y = inverse_factor(op, &l)?;
+    matrix_gradient(&left(&y, &phi, -1.0, None, None)?, &y.transposed()?, spec)
 }

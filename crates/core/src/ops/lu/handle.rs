@@ -19,15 +19,15 @@ const WORTH_A_COPY: usize = 16;
 pub(crate) fn require_sides<T: Tensor>(
     op: &'static str,
     a: &T,
-    b: &T,
+    (name, b): (&'static str, &T),
     factors: bool,
 ) -> Outcome<T, ()> {
-    b.require_device(op, "b", a)?;
+    b.require_device(op, name, a)?;
     let (own, widens) = (a.dtype(), factors && a.dtype() == Dtype::F32);
     if b.dtype() != own && !(widens && b.dtype().compute() == own) {
         let expected =
             format!("dtype {own:?}{}", if widens { ", F16 or BF16" } else { ", as a has" });
-        return Err(Error::argument(op, "b", expected, b.dtype_name()).into());
+        return Err(Error::argument(op, name, expected, b.dtype_name()).into());
     }
     b.require_support(op)
 }
@@ -66,9 +66,9 @@ impl<T: Tensor> System<T> {
 
     /// The solutions for right sides that are matrices, or `vectors`.
     pub fn solve(&self, op: &'static str, b: &T, vectors: bool, transposed: bool) -> Outcome<T> {
-        let batch = shapes::solve(op, self.a.dims(), b.dims(), vectors)?;
+        let batch = shapes::solve(op, self.a.dims(), ("b", b.dims()), vectors)?;
         self.a.require_float(op, "a")?;
-        require_sides(op, &self.a, b, self.source == Source::Factors)?;
+        require_sides(op, &self.a, ("b", b), self.source == Source::Factors)?;
         let mut call = LuCall::new(op, self.source, Task::Solve { transposed }, &batch, b.dtype());
         call.vectors = vectors;
         let fewer = match self.distinct()? {

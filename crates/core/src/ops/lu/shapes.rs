@@ -53,23 +53,28 @@ pub fn square<'a>(op: &'static str, a: &'a [usize]) -> Result<&'a [usize]> {
 }
 
 /// The batch dims of the solution for matrices `a` and right sides `b`, which are `vectors` or
-/// matrices.
+/// matrices. Errors call those `name`.
 ///
 /// # Errors
 /// If the shapes do not fit together.
-pub fn solve(op: &'static str, a: &[usize], b: &[usize], vectors: bool) -> Result<Dims> {
+pub fn solve(
+    op: &'static str,
+    a: &[usize],
+    (name, b): (&'static str, &[usize]),
+    vectors: bool,
+) -> Result<Dims> {
     element_count(op, "a", a)?;
     let (own, n) = match matrices(op, "a", a) {
         Ok((batch, rows, cols)) if rows == cols => (batch, rows),
         _ => {
-            let got = format!("shape {a:?}, with b of shape {b:?}");
+            let got = format!("shape {a:?}, with {name} of shape {b:?}");
             return Err(Error::argument(op, "a", "square matrices, (.., n, n)", got));
         }
     };
     let refuse = |expected: String| {
         Error::argument(
             op,
-            "b",
+            name,
             format!("{expected}, for a of shape {a:?}"),
             format!("shape {b:?}"),
         )
@@ -78,16 +83,16 @@ pub fn solve(op: &'static str, a: &[usize], b: &[usize], vectors: bool) -> Resul
         ([batch @ .., rows], true) if *rows == n => (batch, 1),
         ([batch @ .., rows, sides], false) if *rows == n => (batch, *sides),
         (_, true) => return Err(refuse(format!("(.., {n})"))),
-        ([.., len], false) if *len == n => {
+        ([.., len], false) if *len == n && name == "b" => {
             let expected = format!("(.., {n}, r), for a of shape {a:?}");
             let got = format!("shape {b:?}; vectors need a last dim of 1, or Candle's `solve_vec`");
-            return Err(Error::argument(op, "b", expected, got));
+            return Err(Error::argument(op, name, expected, got));
         }
         (_, false) => return Err(refuse(format!("(.., {n}, r)"))),
     };
     let batch = broadcast(own, batch)
         .ok_or_else(|| refuse(format!("batch dims that broadcast with {own:?}")))?;
-    element_count(op, "b", &[&batch[..], &[n, sides]].concat())?;
+    element_count(op, name, &[&batch[..], &[n, sides]].concat())?;
     Ok(batch)
 }
 

@@ -20,6 +20,8 @@ pub struct Product<T> {
     pub addend: Option<T>,
     /// The factor that is an incoming gradient. Its zeros give zero even beside NaN.
     pub(crate) gradient: Option<usize>,
+    /// Whether that factor, `G`, is square and stands for `G + Gᵀ`.
+    pub(crate) mirrored: bool,
     /// The part of a square result that is not made zero, if not all.
     pub(crate) keep: Option<Triangle>,
 }
@@ -33,6 +35,7 @@ impl<T: Tensor> Product<T> {
             scale: 1.0,
             addend: None,
             gradient: None,
+            mirrored: false,
             keep: None,
         }
     }
@@ -59,6 +62,7 @@ impl<T: Tensor> Product<T> {
             transposed: *transposed,
             scale: *scale,
             gradient: *gradient,
+            mirrored: self.mirrored,
             keep: self.keep,
             batch: Dims::from_slice(batch),
             dims: Dims::from_slice(dims),
@@ -77,14 +81,37 @@ pub struct ProductCall {
     transposed: [bool; 2],
     scale: f64,
     gradient: Option<usize>,
-    /// The triangle to keep. A backend need not serve that.
-    pub keep: Option<Triangle>,
+    mirrored: bool,
+    keep: Option<Triangle>,
     batch: Dims,
     dims: Dims,
     result: Dtype,
 }
 
 impl ProductCall {
+    /// Whether it neither keeps a triangle nor mirrors a factor. A backend need not serve those.
+    pub fn is_plain(&self) -> bool {
+        self.keep.is_none() && !self.mirrored
+    }
+
+    /// The product with `G + Gᵀ`. That sum is worth a pass of its own if it is small.
+    fn unmirrored<T: Tensor>(&self, args: Args<T>) -> Outcome<T, Slots<T>> {
+        let (at, mut plain) = (filled(self.gradient), Self { mirrored: false, ..self.clone() });
+        let mut args = [args[0], args[1].or(args[0]), args[ADDEND]];
+        let [grad, other] = [at, 1 - at].map(|at| filled(args[at]));
+        let entries = |x: &T| x.dims()[x.rank() - 2..].iter().product::<usize>();
+        if 4 * entries(grad) <= entries(other) {
+            let grad = grad.widened()?;
+            let sum = grad.plus(&grad.transposed()?)?;
+            args[at] = Some(&sum);
+            return call(&plain, slots(args));
+        }
+        let [half, ..] =
+            call(&Self { result: self.result.compute(), ..plain.clone() }, slots(args))?;
+        (plain.transposed[at], args[ADDEND]) = (!self.transposed[at], half.as_ref());
+        call(&plain, slots(args))
+    }
+
     /// The problem for arguments that lie there.
     pub fn problem(&self, [a, b, c, ..]: Slots<View>) -> Problem {
         let (kept, &[rows, cols]) = filled(self.dims.split_last_chunk());
@@ -122,6 +149,7 @@ impl ProductCall {
             addend: c.map(addend),
             scale: self.scale,
             gradient: self.gradient,
+            mirrored: self.mirrored,
             keep: self.keep,
             result: self.result.float(),
         }
@@ -140,13 +168,16 @@ impl Op for ProductCall {
     }
 
     fn decompose<T: Tensor>(&self, args: Args<T>) -> Outcome<T, Option<Slots<T>>> {
+        if self.mirrored {
+            return self.unmirrored(args).map(Some);
+        }
         let Some(triangle) = self.keep else { return Ok(None) };
         let [whole, ..] = call(&Self { keep: None, ..self.clone() }, args)?;
         Ok(Some(slots([Some(keep(&filled(whole), triangle)?)])))
     }
 
     fn with_pullback(&self) -> Option<Self> {
-        self.keep.is_none().then(|| self.clone())
+        self.is_plain().then(|| self.clone())
     }
 
     /// `Y = C + s A B` has `gC = G`, `gA = s G Bᵀ` and `gB = s Aᵀ G`. A transposed factor takes the
@@ -164,16 +195,23 @@ impl Op for ProductCall {
             };
             let factors = [0, 1].map(|at| if at == gradient { grad } else { other }.clone());
             let (scale, gradient) = (self.scale, Some(gradient));
-            Product { factors, transposed, scale, addend: None, gradient, keep: None }
+            Product {
+                factors,
+                transposed,
+                scale,
+                addend: None,
+                gradient,
+                mirrored: false,
+                keep: None,
+            }
         };
         let run = |product: Product<T>, at: usize, widen: bool| {
             let Spec { dims, dtype, .. } = filled(saved.specs[at].as_ref());
             product.run(self.name, &self.batch, dims, if widen { dtype.compute() } else { *dtype })
         };
         let mut gradients = slots([]);
-        // `A Aᵀ` has `gA = s (G + Gᵀ) A`. That sum is worth a pass of its own if it is small.
-        let (side, entries) =
-            (self.dims[self.dims.len() - 1], a.dims()[a.rank() - 2..].iter().product());
+        // `A Aᵀ` has `gA = s (G + Gᵀ) A`.
+        let side = self.dims[self.dims.len() - 1];
         let is_gram = b.is_none() && turn_a != turn_b;
         for at in (0..ADDEND).filter(|&at| saved.wanted[at]) {
             gradients[at] = Some(match b {
@@ -181,10 +219,7 @@ impl Op for ProductCall {
                 None if is_gram && side == 1 => {
                     run(Product { scale: 2.0 * self.scale, ..rule(0, grad) }, 0, false)
                 }
-                None if is_gram && 4 * side * side <= entries => {
-                    let grad = grad.widened()?;
-                    run(rule(0, &grad.plus(&grad.transposed()?)?), 0, false)
-                }
+                None if is_gram => run(Product { mirrored: true, ..rule(0, grad) }, 0, false),
                 None => {
                     let addend = Some(run(rule(0, grad), 0, true)?);
                     run(Product { addend, ..rule(1, grad) }, 0, false)

@@ -38,6 +38,8 @@ pub struct Problem {
     pub scale: f64,
     /// The factor, 0 or 1, whose zeros give zero even beside NaN.
     pub gradient: Option<usize>,
+    /// Whether that factor, `G`, is square and stands for `G + Gᵀ`. Then it cannot be stacked or deepened.
+    pub mirrored: bool,
     /// The part of a square result that is not made zero, if not all.
     pub keep: Option<Triangle>,
     pub result: Element,
