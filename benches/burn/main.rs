@@ -7,9 +7,12 @@
 #[allow(dead_code)]
 #[path = "../grid/case.rs"]
 mod case;
+#[path = "../steps/models.rs"]
+mod models;
 #[allow(dead_code)]
 #[path = "../grid/peers.rs"]
 mod peers;
+mod steps;
 #[allow(dead_code)]
 #[path = "../grid/timing.rs"]
 mod timing;
@@ -42,6 +45,9 @@ struct Options {
     /// These sizes instead of the grid's
     #[arg(long, value_delimiter = ',')]
     size: Vec<usize>,
+    /// Time whole training steps instead, with our products and with Burn's `matmul`: all, or these
+    #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = models::MODELS.map(|model| model.name))]
+    steps: Option<Vec<String>>,
     /// Time no peer
     #[arg(long)]
     alone: bool,
@@ -80,6 +86,9 @@ fn main() -> Result<()> {
     let mut vendors = (gpu && !options.alone).then(Vendors::new).transpose()?;
     let hardware = timing::hardware(&candle_core::Device::Cpu)?;
     println!("{}\n", if gpu { format!("{:?}", device.identity()) } else { hardware });
+    if let Some(names) = &options.steps {
+        return steps::run(&device, gpu, names);
+    }
     // What any call costs in this runtime, and any that reads and writes a dense batch of the grid.
     let dense = Op::Lu.batch(1, gpu);
     for (len, dtype) in [(1, DType::F32), (dense, DType::F32), (dense, DType::F64)] {
@@ -111,6 +120,9 @@ fn main() -> Result<()> {
                             "burn-linalg".to_owned(),
                             median(&device, || Ok(work.burn_linalg()))?,
                         )]
+                    }
+                    _ if op == Op::Bmm && gpu => {
+                        vec![("matmul".to_owned(), median(&device, || Ok(work.matmul()))?)]
                     }
                     Some(vendors) => vendors.time(name, precision, size, batch)?,
                     None => vec![(

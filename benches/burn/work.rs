@@ -1,7 +1,7 @@
 //! The timed calls, and the checks of their results.
 
 use anyhow::{Context, Result, ensure};
-use batchlin::burn::{LinalgExt as _, Tridiagonal};
+use batchlin::burn::{LinalgExt as _, Product, Tridiagonal};
 use batchlin::candle::LinalgExt as _;
 use burn::tensor::{DType, Device, Distribution, Tensor};
 use candle_core::{Device::Cpu, Tensor as Theirs, Var};
@@ -17,12 +17,23 @@ pub enum Op {
     SolveGrad,
     TriInterleaved,
     TriLast,
+    Bmm,
+    Cholesky,
 }
 
 impl Op {
     /// As the peers' programs know it.
     pub fn name(self) -> &'static str {
-        ["lu", "lu_unpacked", "solve", "solve_grad", "tri_interleaved", "tri_last"][self as usize]
+        [
+            "lu",
+            "lu_unpacked",
+            "solve",
+            "solve_grad",
+            "tri_interleaved",
+            "tri_last",
+            "bmm",
+            "cholesky",
+        ][self as usize]
     }
 
     fn is_banded(self) -> bool {
@@ -35,12 +46,14 @@ impl Op {
             Self::LuUnpacked | Self::Solve | Self::SolveGrad => &[8, 32],
             Self::TriInterleaved => &[16, 64, 256, 1024, 4096, 16384],
             Self::TriLast => &[64, 1024],
+            Self::Bmm | Self::Cholesky => &[3, 4, 6, 8, 16, 32, 64, 128],
         }
     }
 
     pub fn batch(self, size: usize, gpu: bool) -> usize {
         let batch = match self {
             Self::LuUnpacked => 1024,
+            Self::Cholesky if gpu => (1 << 24) / (size * size),
             _ if self.is_banded() => (1 << if gpu { 25 } else { 22 }) / size,
             _ => (1 << if gpu { 26 } else { 22 }) / (size * size),
         };
@@ -66,7 +79,8 @@ fn norm(x: &Theirs) -> Result<Theirs> {
 impl Work {
     pub fn new(op: Op, n: usize, batch: usize, dtype: DType, device: &Device) -> Self {
         let shapes = match op {
-            Op::Lu | Op::LuUnpacked => vec![[batch, n, n]],
+            Op::Lu | Op::LuUnpacked | Op::Cholesky => vec![[batch, n, n]],
+            Op::Bmm => vec![[batch, n, n]; 2],
             Op::Solve | Op::SolveGrad => vec![[batch, n, n], [batch, n, 1]],
             Op::TriInterleaved => vec![[1, n, batch]; 4],
             Op::TriLast => vec![[1, batch, n]; 4],
@@ -76,7 +90,14 @@ impl Work {
             let spread = Distribution::Uniform(middle - 1.0, middle + 1.0);
             Tensor::<3>::random(dims, spread, (device, DType::F32)).cast(dtype)
         };
-        Self { op, inputs: shapes.into_iter().enumerate().map(random).collect() }
+        let mut inputs: Vec<_> = shapes.into_iter().enumerate().map(random).collect();
+        if op == Op::Cholesky {
+            let (w, identity) = (inputs.remove(0), Tensor::<2>::eye(n, device).cast(dtype));
+            inputs.push(
+                Product::new(w.clone(), w).transpose_b().plus(identity.unsqueeze()).compute(),
+            );
+        }
+        Self { op, inputs }
     }
 
     fn axis(&self) -> usize {
@@ -92,6 +113,8 @@ impl Work {
                 return (vec![lu.packed()], Some(lu));
             }
             Op::LuUnpacked => <[_; 3]>::from(input(0).lu().unpack()).into(),
+            Op::Bmm => vec![input(0).bmm(input(1))],
+            Op::Cholesky => vec![input(0).cholesky().l()],
             Op::Solve => vec![input(0).solve(input(1))],
             Op::SolveGrad => {
                 let [a, b] = [0, 1].map(|at| input(at).autodiff().require_grad());
@@ -117,6 +140,10 @@ impl Work {
         burn::linalg::lu::<3, 2>(self.inputs[0].clone())
     }
 
+    pub fn matmul(&self) -> Tensor<3> {
+        self.inputs[0].clone().matmul(self.inputs[1].clone())
+    }
+
     /// The same call on the same numbers, through Candle on the CPU.
     pub fn through_candle(
         &self,
@@ -138,6 +165,8 @@ impl Work {
                     let mut all = x.backward()?;
                     [Some(x), all.remove(a), all.remove(b)].into_iter().flatten().collect()
                 }
+                [a, b] if self.op == Op::Bmm => vec![a.bmm(b)?],
+                [a] if self.op == Op::Cholesky => vec![a.cholesky()?.l().clone()],
                 [a, b] => vec![a.solve(b)?],
                 _ => {
                     let lu = inputs[0].lu()?;
@@ -171,6 +200,8 @@ impl Work {
             (Op::Lu | Op::LuUnpacked, [a, p, l, u]) => {
                 (norm(&(p.matmul(&l.matmul(u)?)? - a)?)? / (norm(a)? * a.dim(1)? as f64)?)?
             }
+            (Op::Cholesky, [a, l]) => (solves(l, &l.t()?, a)? / a.dim(1)? as f64)?,
+            (Op::Bmm, [a, b, product]) => solves(a, b, product)?,
             (Op::Solve, [a, b, x]) => solves(a, x, b)?,
             (Op::SolveGrad, [a, b, x, of_a, of_b]) => {
                 let outer = (norm(&(of_b.matmul(&x.t()?)? + of_a)?)? / norm(of_a)?)?;

@@ -1,4 +1,4 @@
-// MKL's batched LU, in place, on the dense rows of the grid.
+// MKL's batched LU, and a threaded loop over its Cholesky, in place, on the dense rows of the grid.
 #include <mkl.h>
 
 #include "serve.h"
@@ -29,8 +29,30 @@ void lu(MKL_INT n, MKL_INT batch) {
       });
 }
 
+template <class T>
+void cholesky(MKL_INT n, MKL_INT batch) {
+  const size_t stride = size_t(n) * n;
+  auto source = uniform<T>(stride * batch, 1);
+  for (size_t k = 0; k < size_t(n) * batch; k++) source[k * n + k % n] += n + 1;
+  auto a = source;
+  report(
+      "mkl", [&] { a = source; },
+      [&] {
+#pragma omp parallel for if (batch > 1)
+        for (MKL_INT item = 0; item < batch; item++) {
+          MKL_INT info;
+          if constexpr (sizeof(T) == 4) {
+            spotrf("L", &n, a.data() + item * stride, &n, &info);
+          } else {
+            dpotrf("L", &n, a.data() + item * stride, &n, &info);
+          }
+        }
+      });
+}
+
 int main() {
   serve([](auto zero, const std::string& op, int n, int batch) {
     if (op == "lu" || op == "one_lu") lu<decltype(zero)>(n, batch);
+    if (op == "cholesky" || op == "one_cholesky") cholesky<decltype(zero)>(n, batch);
   });
 }

@@ -14,10 +14,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use candle_core::{DType, Device, Tensor};
+use candle_core::{Device, Tensor};
 use clap::Parser;
 
-use crate::models::{MODELS, Model, Results};
+use crate::models::{MODELS, Model, Results, TOLERANCE, difference};
 
 // The allocator that the README advises.
 #[global_allocator]
@@ -27,8 +27,6 @@ const PEER: [(&str, &str); 2] = [
     ("models.py", include_str!("../peers/models.py")),
     ("serve.py", include_str!("../peers/serve.py")),
 ];
-/// The most that a loss or a gradient may differ from a peer's, relative to its norm.
-const TOLERANCE: f64 = 1e-3;
 
 /// Times whole steps beside the peers, and prints a Markdown table. Lists are separated by commas.
 #[derive(Parser)]
@@ -52,7 +50,7 @@ type Run = (f64, Results);
 
 /// Times our step, and on a GPU also its replay. The inputs go to `folder`, for the peers.
 fn ours(model: &Model, device: &Device, folder: Option<&Path>) -> Result<Vec<Run>> {
-    let inputs = model.draw(device)?;
+    let inputs = model.draw(device, !device.is_cpu())?;
     if let Some(folder) = folder {
         Tensor::write_npz(&inputs, folder.join(format!("{}.npz", model.name)))?;
     }
@@ -66,11 +64,8 @@ fn ours(model: &Model, device: &Device, folder: Option<&Path>) -> Result<Vec<Run
 }
 
 fn verify(ours: &Results, theirs: &Path) -> Result<()> {
-    let norm = |x: &Tensor| x.to_dtype(DType::F64)?.sqr()?.sum_all()?.sqrt()?.to_scalar::<f64>();
     for (name, theirs) in Tensor::read_npz(theirs)? {
-        let ours =
-            ours.get(&name).with_context(|| format!("no {name}"))?.to_device(&Device::Cpu)?;
-        let error = norm(&(ours - &theirs)?)? / norm(&theirs)?;
+        let error = difference(ours.get(&name).with_context(|| format!("no {name}"))?, &theirs)?;
         ensure!(error < TOLERANCE, "{name} differs by {error:.1e}");
     }
     Ok(())

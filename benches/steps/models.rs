@@ -21,6 +21,15 @@ pub struct Model {
 /// The loss, and the gradients by the names of their inputs.
 pub type Results = HashMap<String, Tensor>;
 
+/// The most that a loss or a gradient may differ from another library's, by [`difference`].
+pub const TOLERANCE: f64 = 1e-3;
+
+/// Relative to the norm of `expected`.
+pub fn difference(got: &Tensor, expected: &Tensor) -> Result<f64> {
+    let norm = |x: &Tensor| x.to_dtype(DType::F64)?.sqr()?.sum_all()?.sqrt()?.to_scalar::<f64>();
+    Ok(norm(&(got.to_device(expected.device())? - expected)?)? / norm(expected)?)
+}
+
 /// What a training loop makes once.
 struct Constants {
     eye3: Tensor,
@@ -29,12 +38,13 @@ struct Constants {
 }
 
 impl Model {
-    pub fn draw(&self, device: &Device) -> Result<Vec<(&'static str, Tensor)>> {
+    /// Inputs on `device`, with a GPU's batch or the CPU's.
+    pub fn draw(&self, device: &Device, gpu: bool) -> Result<Vec<(&'static str, Tensor)>> {
         let draw = |(name, dims, deviation): Input| match deviation {
             0.0 => Ok((name, Tensor::rand(0f32, 1., dims, device)?)),
             _ => Ok((name, Tensor::randn(0f32, deviation, dims, device)?)),
         };
-        (self.inputs)(if device.is_cpu() { 1 } else { 16 }).into_iter().map(draw).collect()
+        (self.inputs)(if gpu { 16 } else { 1 }).into_iter().map(draw).collect()
     }
 
     /// The step on inputs that are on `device`.
@@ -133,19 +143,23 @@ fn kalman(x: &[Tensor], constants: &Constants) -> Result<Tensor> {
         .compute()?
         .broadcast_left(count)?;
     let mut mean = Tensor::zeros((count, 6, 1), f.dtype(), f.device())?;
-    let (mut p, mut log_probs) = (constants.eye6.clone(), Vec::new());
+    let (mut p, mut innovations, mut covariances) = (constants.eye6.clone(), vec![], vec![]);
     for step in 0..y.dim(0)? {
         mean = f.bmm(&mean)?;
         p = Product::new(&f.bmm(&p)?, f).transpose_b().plus(&q).compute()?;
         let hp = h.bmm(&p)?;
         let innovation = Product::new(h, &mean).scale(-1.0).plus(&y.get(step)?).compute()?;
-        let s = Product::new(&hp, h).transpose_b().plus(&r).compute()?.cholesky()?;
-        log_probs.push(s.gaussian_log_prob(&innovation.squeeze(D::Minus1)?)?);
+        let s = Product::new(&hp, h).transpose_b().plus(&r).compute()?;
         let gain = s.solve(&hp)?;
         mean = Product::new(&gain, &innovation).transpose_a().plus(&mean).compute()?;
         p = Product::new(&gain, &hp).transpose_a().scale(-1.0).plus(&p).compute()?;
+        innovations.push(innovation);
+        covariances.push(s);
     }
-    Ok((deviance(&Tensor::cat(&log_probs, 0)?, 3)? * y.dim(0)? as f64)?)
+    // Nothing in the loop needs the densities, so one call takes them all.
+    let innovations = Tensor::cat(&innovations, 0)?.squeeze(D::Minus1)?;
+    let log_probs = Tensor::cat(&covariances, 0)?.gaussian_log_prob(&innovations)?;
+    Ok((deviance(&log_probs, 3)? * y.dim(0)? as f64)?)
 }
 
 fn delta(x: &[Tensor], _: &Constants) -> Result<Tensor> {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::Result;
 use candle_core::{DType, Tensor, WithDType};
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor as llt;
 use faer::linalg::lu::partial_pivoting::{factor, inverse, solve};
 use faer::traits::RealField;
 use faer::{Mat, MatMut, MatRef, Par};
@@ -18,6 +19,7 @@ enum Op {
     Solve,
     Inv,
     Slogdet,
+    Cholesky,
 }
 
 pub fn prepare(op: &str, inputs: &[Tensor]) -> Result<Option<Run>> {
@@ -26,6 +28,7 @@ pub fn prepare(op: &str, inputs: &[Tensor]) -> Result<Option<Run>> {
         "solve" => Op::Solve,
         "inv" => Op::Inv,
         "slogdet" => Op::Slogdet,
+        "cholesky" => Op::Cholesky,
         _ => return Ok(None),
     };
     if inputs[0].dtype() == DType::F64 {
@@ -42,7 +45,7 @@ fn typed<T: WithDType + RealField + num_traits::Float>(op: Op, inputs: &[Tensor]
     let flat = |tensor: &Tensor| tensor.flatten_all()?.to_vec1::<T>();
     let (a, b) = (flat(&inputs[0])?, inputs.get(1).map(flat).transpose()?.unwrap_or_default());
     let width = match op {
-        Op::Lu | Op::Inv => n * n,
+        Op::Lu | Op::Inv | Op::Cholesky => n * n,
         Op::Solve => n,
         Op::Slogdet => 1,
     };
@@ -50,6 +53,7 @@ fn typed<T: WithDType + RealField + num_traits::Float>(op: Op, inputs: &[Tensor]
     let scratch = move || {
         let needs = factor::lu_in_place_scratch::<u32, T>(n, n, Par::Seq, Default::default())
             .or(solve::solve_in_place_scratch::<u32, T>(n, n, Par::Seq))
+            .or(llt::cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()))
             .or(inverse::inverse_scratch::<u32, T>(n, Par::Seq));
         (MemBuffer::new(needs), Mat::<T>::zeros(n, n), vec![0u32; n], vec![0u32; n])
     };
@@ -59,17 +63,22 @@ fn typed<T: WithDType + RealField + num_traits::Float>(op: Op, inputs: &[Tensor]
             scratch,
             |(memory, copy, forward, back), (item, result)| {
                 let stack = MemStack::new(memory);
-                let mut lu = if op == Op::Lu {
+                let mut lu = if matches!(op, Op::Lu | Op::Cholesky) {
                     MatMut::from_column_major_slice_mut(result, n, n)
                 } else {
                     copy.as_mut()
                 };
                 lu.copy_from(MatRef::from_column_major_slice(&a[item * n * n..][..n * n], n, n));
+                if op == Op::Cholesky {
+                    let (plain, tuning) = (Default::default(), Default::default());
+                    llt::cholesky_in_place(lu, plain, Par::Seq, stack, tuning).expect("positive");
+                    return;
+                }
                 let (_, order) =
                     factor::lu_in_place(lu, forward, back, Par::Seq, stack, Default::default());
                 let lu = copy.as_ref();
                 match op {
-                    Op::Lu => {}
+                    Op::Lu | Op::Cholesky => {}
                     Op::Solve => {
                         result.copy_from_slice(&b[item * n..][..n]);
                         solve::solve_in_place(

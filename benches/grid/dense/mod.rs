@@ -81,9 +81,15 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
     // Cholesky's rows have a quarter of the entries on a GPU.
     for (op, entries) in [
         ("bmm", elements),
+        ("bmm_ta", elements),
+        ("bmm_tb", elements),
+        ("bmm_shared", elements),
+        ("bmm_grad", elements),
         ("matvec", elements),
         ("cholesky", elements.min(1 << 24)),
         ("cholesky_solve", elements.min(1 << 24)),
+        ("cholesky_grad", elements.min(1 << 24)),
+        ("cholesky_solve_grad", elements.min(1 << 24)),
     ] {
         for dtype in [DType::F32, DType::F64] {
             for &n in if sizes.is_empty() { &SMALL_SIZES[..] } else { sizes } {

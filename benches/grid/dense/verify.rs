@@ -52,14 +52,42 @@ pub fn solve(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
 }
 
 pub fn product(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
-    let error = (wide(&inputs[0])?.matmul(&wide(&inputs[1])?)? - wide(&outputs[0])?)?;
-    within(&norm(&error)?, &(norm(&inputs[0])? * norm(&inputs[1])?)?, inputs[0].dtype())
+    let (a, b) =
+        (&inputs[0], &inputs[1].broadcast_add(&outputs[0].narrow(1, 0, 1)?.zeros_like()?)?);
+    let error = (wide(a)?.contiguous()?.matmul(&wide(b)?)? - wide(&outputs[0])?)?;
+    within(&norm(&error)?, &(norm(a)? * norm(b)?)?, a.dtype())
+}
+
+pub fn product_grad(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    let ones = outputs[0].ones_like()?;
+    product(inputs, outputs)?;
+    product(&[ones.clone(), inputs[1].t()?], &outputs[1..])?;
+    product(&[inputs[0].t()?, ones], &outputs[2..])
 }
 
 pub fn cholesky(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
     let l = wide(&outputs[0])?;
     let residual = (l.matmul(&l.t()?)? - wide(&inputs[0])?)?;
     within(&norm(&residual)?, &(norm(&inputs[0])? * l.dim(1)? as f64)?, inputs[0].dtype())
+}
+
+/// `dA = dL Lᵀ + L dLᵀ`, so the lower triangle of `2 gA L` is `gL`, which is ones.
+pub fn cholesky_grad(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    cholesky(inputs, outputs)?;
+    let (l, grad) = (wide(&outputs[0])?, wide(&outputs[1])?);
+    let lower = Tensor::tril2(l.dim(1)?, DType::F64, &Device::Cpu)?;
+    let error = grad.matmul(&l)?.affine(2.0, -1.0)?.broadcast_mul(&lower)?;
+    let scale = ((norm(&grad)? * norm(&l)?)? * condition(&l)?)?;
+    within(&norm(&error)?, &scale, inputs[0].dtype())
+}
+
+pub fn cholesky_solve_grad(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
+    let [x, grad_a, grad_b] = outputs else { anyhow::bail!("three outputs") };
+    solves(&inputs[0], x, &inputs[1])?;
+    solves(&inputs[0], grad_b, &x.ones_like()?)?;
+    let outer = wide(grad_b)?.matmul(&wide(x)?.t()?)?;
+    let error = (wide(grad_a)? + ((&outer + outer.t()?)? * 0.5)?)?;
+    within(&norm(&error)?, &norm(&outer)?, x.dtype())
 }
 
 pub fn inv(inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {

@@ -53,6 +53,31 @@ pub fn prepare(case: &Case, device: &Device) -> Result<Work> {
             let inputs = vec![random(n)?, random(if op == "bmm" { n } else { 1 })?];
             (inputs, |x| Ok(vec![x[0].bmm(&x[1])?]), verify::product)
         }
+        "bmm_ta" | "bmm_tb" => {
+            let mut inputs = vec![random(n)?, random(n)?];
+            let turned = &mut inputs[usize::from(op == "bmm_tb")];
+            *turned = turned.t()?;
+            (inputs, |x| Ok(vec![x[0].bmm(&x[1])?]), verify::product)
+        }
+        "bmm_shared" => {
+            let inputs = vec![random(n)?, uniform(&[1, n, n], case.dtype, device)?];
+            (inputs, |x| Ok(vec![x[0].bmm(&x[1])?]), verify::product)
+        }
+        "bmm_grad" => (
+            vec![variable(n)?, variable(n)?],
+            |x| gradients(x[0].bmm(&x[1])?, x),
+            verify::product_grad,
+        ),
+        "cholesky_grad" => (
+            vec![Var::from_tensor(&positive()?)?.into_inner()],
+            |x| gradients(x[0].cholesky()?.l().clone(), x),
+            verify::cholesky_grad,
+        ),
+        "cholesky_solve_grad" => (
+            vec![Var::from_tensor(&positive()?)?.into_inner(), variable(1)?],
+            |x| gradients(x[0].cholesky()?.solve(&x[1])?, x),
+            verify::cholesky_solve_grad,
+        ),
         "cholesky" => {
             (vec![positive()?], |x| Ok(vec![x[0].cholesky()?.l().clone()]), verify::cholesky)
         }
