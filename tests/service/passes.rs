@@ -102,7 +102,11 @@ fn passes_inside_a_pass_keep_their_gradients_apart(device: &Device) -> Result<()
     let expected = gradient(&other, &w)?;
     // As when rayon starts another task on this thread, or on another meanwhile.
     let nested = move || {
-        let pass = || gradient(&other, &variable);
+        // Each thread has its own stream.
+        let pass = || {
+            let gradient = gradient(&other, &variable)?;
+            anyhow::Ok(gradient.to_device(&Device::Cpu)?)
+        };
         let both = [pass()?, std::thread::scope(|scope| scope.spawn(pass).join()).unwrap()?];
         inner.lock().unwrap().extend(both);
         Ok(())
