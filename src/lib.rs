@@ -1,4 +1,4 @@
-//! Batched, differentiable LU, Cholesky, small products and tridiagonal solves, on CPU and GPU.
+//! Batched, differentiable LU, Cholesky, QR, eigh, SVD, small products and tridiagonal solves, on CPU and GPU.
 //!
 //! - `candle`, the default feature: tensor methods for Candle. Start at its `LinalgExt`.
 //! - `burn`, with that feature: the same for Burn.
@@ -25,7 +25,7 @@ struct Readme;
 
 pub use batchlin_core::tridiagonal::api::*;
 pub use batchlin_core::{
-    CholeskyProblem, Error, Index, LuProblem, PermutationProblem, Pivoting, Real, Result,
+    CholeskyProblem, Error, Function, Index, LuProblem, PermutationProblem, Pivoting, Real, Result,
     SolveProblem, Triangle,
 };
 

@@ -14,8 +14,10 @@ macro_rules! source {
 
 pub mod cholesky;
 pub mod lu;
+pub mod orthogonal;
 pub mod product;
 pub mod tridiagonal;
+pub mod weigh;
 
 /// One source file.
 #[derive(Clone, Copy, Debug)]

@@ -28,6 +28,8 @@ fn wrong_shapes_panic(device: &Device) -> Result<()> {
     let pivots = |dims: [usize; 3]| Tensor::<3, Int>::zeros(dims, device);
     assert_panics("lu: a: expected rank 2 or more", || Tensor::<1>::ones([3], device).lu());
     assert_panics("inv: a: expected square matrices", || ones([1, 2, 3]).inv());
+    assert_panics("eigh: a: expected square matrices", || ones([1, 2, 3]).eigh());
+    assert_panics("pinv: rtol: expected a finite", || ones([1, 2, 3]).pinv_with(-1.0));
     assert_panics("det: a: expected square matrices", || ones([1, 2, 3]).lu().det());
     assert_panics("solve: b: expected (.., 3, r)", || ones([1, 3, 3]).solve(ones([1, 2, 1])));
     assert_panics("batch dims that broadcast", || ones([2, 3, 3]).solve(ones([3, 3, 1])));

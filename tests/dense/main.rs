@@ -16,6 +16,7 @@ mod halves;
 mod independence;
 mod kit;
 mod large;
+mod orthogonal;
 mod permutations;
 mod positive;
 mod reference;

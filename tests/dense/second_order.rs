@@ -21,7 +21,7 @@ fn factors(packed: &Tensor) -> candle_core::Result<Lu> {
 }
 
 /// Functions of a variable and of a constant with the same values.
-const FUNCTIONS: [(&str, Function); 16] = [
+const FUNCTIONS: [(&str, Function); 20] = [
     ("lu", |a, _| Ok(a.lu()?.packed().clone())),
     ("solve", |a, b| a.solve(b)),
     ("right side", |b, a| a.solve(b)),
@@ -34,6 +34,10 @@ const FUNCTIONS: [(&str, Function); 16] = [
     ("factors' inv", |a, _| factors(a)?.inv()),
     ("factors' det", |a, _| factors(a)?.det()),
     ("factors' slogdet", |a, _| Ok(factors(a)?.slogdet()?.1)),
+    ("qr", |a, _| Ok(a.qr()?.1)),
+    ("svdvals", |a, _| a.svdvals()),
+    ("lstsq", |a, b| a.lstsq(b)),
+    ("matrix_function", |a, _| a.matrix_function(batchlin::Function::Log)),
     ("bands", |a, b| Tridiagonal::new(a, a, &b.neg()?).solve(b)),
     ("short bands", |a, b| {
         Tridiagonal::new(a, &Tensor::full(9., 3, b.device())?, a).slogdet().map(|x| x.1)

@@ -234,8 +234,9 @@ pub fn masked_bad_items_get_zero_second_derivatives<C: Case>(
             let result = case.candle(&variables)?.reshape((4, ()))?;
             let wanted =
                 Tensor::new(&[[1u8], [0], [0], [1]], device)?.broadcast_as(result.shape())?;
-            let slopes =
-                gradients(&wanted.where_cond(&result, &result.zeros_like()?)?.sqr()?, &variables)?;
+            // The plain squares of an orthonormal result have a constant sum.
+            let loss = (wanted.where_cond(&result, &result.zeros_like()?)? + 0.5)?.sqr()?;
+            let slopes = gradients(&loss, &variables)?;
             ensure_masked(
                 &gradients(&slopes[0].sqr()?, &variables)?
                     .iter()

@@ -48,9 +48,13 @@ macro_rules! check_everywhere {
 mod checks;
 mod cholesky;
 mod frameworks;
+mod least_squares;
 mod lu;
 mod norm;
+mod orthogonal;
 mod product;
+mod spectra;
+mod spectral;
 mod tridiagonal;
 
 #[allow(dead_code)]

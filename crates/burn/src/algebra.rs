@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use batchlin_core::{Algebra, Dtype, Error, Result, broadcast};
+use batchlin_core::{Algebra, Dtype, Error, Map, Result, broadcast};
 use burn_core::backend::ops::{BoolTensorOps, FloatTensorOps, IntTensorOps};
 use burn_core::backend::tensor::IndexingUpdateOp;
 use burn_core::backend::{
@@ -126,6 +126,14 @@ impl Algebra for Term {
         Ok(B::float_neg(self.own()).into())
     }
 
+    fn mapped(&self, map: Map) -> Result<Self> {
+        Ok(Self::from(match map {
+            Map::Log => B::float_log(self.own()),
+            Map::Exp => B::float_exp(self.own()),
+            Map::Power(power) => B::float_powf_scalar(self.own(), power.into()),
+        }))
+    }
+
     fn slice(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
         if len == self.dims[dim] {
             return Ok(self.clone());
@@ -174,10 +182,13 @@ impl Algebra for Term {
     }
 
     fn compared(&self, order: Ordering, other: &Self) -> Result<Self> {
-        let op = match order {
-            Ordering::Less => B::int_lower,
-            Ordering::Equal => B::int_equal,
-            Ordering::Greater => B::int_greater,
+        let op = match (order, self.tensor.dtype().is_float()) {
+            (Ordering::Less, false) => B::int_lower,
+            (Ordering::Equal, false) => B::int_equal,
+            (Ordering::Greater, false) => B::int_greater,
+            (Ordering::Less, true) => B::float_lower,
+            (Ordering::Equal, true) => B::float_equal,
+            (Ordering::Greater, true) => B::float_greater,
         };
         Ok(op(self.own(), other.own(), self.mask_dtype()).into())
     }
@@ -198,6 +209,10 @@ impl Algebra for Term {
 
     fn or(&self, other: &Self) -> Result<Self> {
         self.beside(other).map(|(own, other)| B::bool_or(own, other).into())
+    }
+
+    fn not(&self) -> Result<Self> {
+        Ok(B::bool_not(self.own()).into())
     }
 
     fn all(&self, dim: usize) -> Result<Self> {

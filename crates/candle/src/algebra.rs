@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use batchlin_core::{Algebra, Dtype};
+use batchlin_core::{Algebra, Dtype, Map};
 use candle_core::{D, Tensor};
 
 use crate::device::{our_dtype, their_dtype};
@@ -84,6 +84,14 @@ impl Algebra for Term {
         term(self.0.neg())
     }
 
+    fn mapped(&self, map: Map) -> Result<Self> {
+        term(match map {
+            Map::Log => self.0.log(),
+            Map::Exp => self.0.exp(),
+            Map::Power(power) => self.0.powf(power),
+        })
+    }
+
     fn slice(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
         term(self.0.narrow(dim, start, len))
     }
@@ -148,6 +156,10 @@ impl Algebra for Term {
 
     fn or(&self, other: &Self) -> Result<Self> {
         term(self.0.broadcast_maximum(&other.0))
+    }
+
+    fn not(&self) -> Result<Self> {
+        term(self.0.eq(0u8))
     }
 
     fn all(&self, dim: usize) -> Result<Self> {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{Dims, Dtype};
+use crate::{Dims, Dtype, Map};
 
 /// A value, by default a tensor, or the error of the framework that `T` belongs to.
 pub type Outcome<T, Value = T> = Result<Value, <T as Algebra>::Error>;
@@ -33,6 +33,8 @@ pub trait Algebra: Clone {
     fn over(&self, other: &Self) -> Outcome<Self>;
     /// `-self`.
     fn negated(&self) -> Outcome<Self>;
+    /// A function of each entry, as accurate as the framework has it.
+    fn mapped(&self, map: Map) -> Outcome<Self>;
     /// `len` entries along `dim`, from `start`.
     fn slice(&self, dim: usize, start: usize, len: usize) -> Outcome<Self>;
     /// `self` and then `other` along `dim`.
@@ -63,6 +65,11 @@ pub trait Algebra: Clone {
     /// In the type of the arithmetic, which rules compute in.
     fn widened(&self) -> Outcome<Self> {
         self.converted(self.dtype().compute())
+    }
+
+    /// One number, in the rank and the dtype of `self`.
+    fn scalar(&self, value: f64) -> Outcome<Self> {
+        self.full(value, &Dims::from_elem(1, self.rank()), self.dtype())
     }
 
     /// With the last two dims exchanged.
@@ -96,7 +103,7 @@ pub trait Algebra: Clone {
         summed.iter().try_fold(self.clone(), |x, &dim| sum_in_runs(&x, dim))?.reshaped(dims)
     }
 
-    /// The mask of the integers that are in this order with `other`'s.
+    /// The mask of the numbers that are in this order with `other`'s.
     fn compared(&self, order: Ordering, other: &Self) -> Outcome<Self>;
     /// The mask of entries that are zero.
     fn is_zero(&self) -> Outcome<Self>;
@@ -106,6 +113,8 @@ pub trait Algebra: Clone {
     fn and(&self, other: &Self) -> Outcome<Self>;
     /// The mask that holds where either does.
     fn or(&self, other: &Self) -> Outcome<Self>;
+    /// The mask that holds where this one does not.
+    fn not(&self) -> Outcome<Self>;
     /// Whether a mask holds all along `dim`, which stays with size 1.
     fn all(&self, dim: usize) -> Outcome<Self>;
     /// Whether a mask holds anywhere along `dim`, which stays with size 1.

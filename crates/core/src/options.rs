@@ -68,3 +68,26 @@ impl Triangle {
         if row == col { !self.is_unit() } else { (row > col) == self.is_lower() }
     }
 }
+
+/// A function of a symmetric matrix, which is applied to its eigenvalues.
+///
+/// ```
+/// use batchlin::Function;
+///
+/// // The first whitens with a covariance, and the second takes it to its tangent space.
+/// assert_ne!(Function::InvSqrt, Function::Log);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Function {
+    /// The square root, of eigenvalues that are not negative.
+    Sqrt,
+    /// Its reciprocal, of positive ones.
+    InvSqrt,
+    /// The natural logarithm, of positive ones.
+    Log,
+    /// The exponential.
+    Exp,
+    /// A power. Negative eigenvalues need a whole exponent, and zero one that is not negative.
+    Pow(f64),
+}

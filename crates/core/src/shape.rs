@@ -19,6 +19,12 @@ pub fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims> {
     Some(dims)
 }
 
+/// The batch dims, the rows and the columns of a shape that is known to have them.
+pub(crate) fn split(dims: &[usize]) -> (&[usize], usize, usize) {
+    let (batch, &[rows, cols]) = dims.split_last_chunk().expect("these are matrices");
+    (batch, rows, cols)
+}
+
 /// The number of elements in a shape.
 ///
 /// # Errors

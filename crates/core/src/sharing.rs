@@ -1,5 +1,6 @@
 //! Matrices that several items of a batch have in common.
 
+use crate::ops::lu::shapes;
 use crate::{Batch, Dims, Outcome, Tensor};
 
 /// One of each of the matrices in `x`, which may be a view that repeats them.
@@ -8,6 +9,28 @@ pub(crate) fn distinct<T: Tensor>(x: &T) -> Outcome<T> {
     let own = |(dim, &len)| if len > 1 && x.can_drop_repeats(dim) { 1 } else { len };
     let dims: Dims = batch.iter().enumerate().map(own).collect();
     if dims[..] == *batch || x.is_empty() { Ok(x.clone()) } else { x.once(&dims) }
+}
+
+/// Checks `a`, and takes one of each matrix that it repeats.
+pub(crate) fn checked<T: Tensor>(op: &'static str, a: &T, square: bool) -> Outcome<T> {
+    if square {
+        shapes::square(op, a.dims())?;
+    } else {
+        shapes::matrices(op, "a", a.dims())?;
+    }
+    a.require_float(op, "a")?;
+    distinct(a)
+}
+
+/// A result for those, whose `own` last dims are no batch, with one item for each of `batch`.
+pub(crate) fn repeated<T: Tensor>(
+    op: &'static str,
+    result: T,
+    own: usize,
+    batch: &[usize],
+) -> Outcome<T> {
+    let dims = [batch, &result.dims()[result.rank() - own..]].concat();
+    if result.dims() == dims { Ok(result) } else { result.expanded(&dims)?.materialized(op) }
 }
 
 /// How the items of a batch fall into groups that each share one matrix. Member `j` of group `i` is

@@ -11,9 +11,14 @@ pub(crate) fn silent<T: Tensor>(grad: &T) -> Outcome<T> {
     grad.is_zero()?.all(grad.rank() - 1)?.all(grad.rank() - 2)
 }
 
-/// Those of them in which `suspect` holds somewhere.
+/// The mask of the items in which `mask` holds somewhere.
+pub(crate) fn somewhere<T: Tensor>(mask: &T) -> Outcome<T> {
+    mask.any(mask.rank() - 1)?.any(mask.rank() - 2)
+}
+
+/// The silent items in which `suspect` holds somewhere.
 pub(crate) fn silent_among<T: Tensor>(grad: &T, suspect: T) -> Outcome<T> {
-    silent(grad)?.and(&suspect.any(suspect.rank() - 1)?.any(suspect.rank() - 2)?)
+    silent(grad)?.and(&somewhere(&suspect)?)
 }
 
 /// `x`, with zeros for the silent items that are not finite.

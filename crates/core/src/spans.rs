@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use tracing::{Span, debug_span};
 
-use crate::ops::{cholesky, product};
+use crate::ops::{cholesky, orthogonal, product, weigh};
 use crate::tridiagonal::{Problem, Routine};
 use crate::{Element, Job, PivotJob};
 
@@ -42,6 +42,37 @@ pub fn cholesky(problem: &cholesky::Problem, device: &str, kernel: &dyn Debug) -
         contiguous = problem.a.layout.is_dense(),
         task = ?problem.task,
         ?kernel,
+    )
+}
+
+/// For QR, an eigendecomposition or an SVD.
+pub fn orthogonal(problem: &orthogonal::Problem, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "orthogonal",
+        op = problem.op,
+        device,
+        dtype = ?problem.a.element,
+        batch = problem.count(),
+        dims = ?problem.dims(),
+        contiguous = problem.a.layout.is_dense(),
+        task = ?problem.task,
+        vectors = problem.vectors,
+        ?kernel,
+    )
+}
+
+/// For a step between products with their factors.
+pub fn weigh(problem: &weigh::Problem, device: &str) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "weigh",
+        op = problem.op,
+        device,
+        dtype = ?problem.element,
+        batch = problem.count,
+        dims = ?problem.dims,
+        task = ?problem.task,
     )
 }
 

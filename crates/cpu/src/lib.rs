@@ -8,6 +8,7 @@ mod crew;
 mod kernel;
 mod lu;
 mod memory;
+mod orthogonal;
 mod pages;
 mod parallel;
 mod permutation;
@@ -18,6 +19,7 @@ mod storage;
 mod tensors;
 mod tile;
 pub mod tridiagonal;
+mod weigh;
 
 pub use crew::{Pool, with_pool};
 pub use kernel::kernel;

@@ -15,11 +15,13 @@ mod cholesky;
 mod kernel;
 mod launch;
 mod lu;
+mod orthogonal;
 mod permutation;
 mod product;
 mod tensors;
 mod tile;
 mod tridiagonal;
+mod weigh;
 
 pub use kernel::kernel;
 pub use launch::require_buffer;

@@ -6,12 +6,14 @@ pub mod api;
 mod cholesky;
 mod kernel;
 mod lu;
+mod orthogonal;
 mod permutation;
 mod product;
 mod runtime;
 mod tensors;
 mod tile;
 pub mod tridiagonal;
+mod weigh;
 
 pub use cudarc;
 pub use kernel::kernel;

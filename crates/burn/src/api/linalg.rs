@@ -1,8 +1,8 @@
 //! The tensor methods.
 
 use batchlin_core::ops::lu::{self, System};
-use batchlin_core::ops::{cholesky, norm, product};
-use batchlin_core::{Dtype, Pivoting, Source, Triangle};
+use batchlin_core::ops::{cholesky, least_squares, norm, orthogonal, product, spectral};
+use batchlin_core::{Dtype, Function, Pivoting, Source, Triangle};
 use burn_core::tensor::Tensor;
 
 use super::cholesky::Cholesky;
@@ -180,6 +180,174 @@ pub trait LinalgExt<const D: usize>: sealed::Sealed + Sized {
     /// assert!((a.gaussian_log_prob(r).into_scalar::<f32>() + 4.22417).abs() < 1e-5);
     /// ```
     fn gaussian_log_prob(self, r: Self) -> Self;
+
+    /// Factors `(.., m, n)` matrices as `Q R`: `(.., m, k)` orthonormal columns, and a `(.., k, n)` upper
+    /// triangle whose diagonal is not negative, with `k = min(m, n)`.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[3., 1.], [4., 8.]], &device);
+    /// let error = a.qr().1 - Tensor::from_floats([[5., 7.], [0., 4.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn qr(self) -> (Self, Self);
+
+    /// The `(.., n, r)` solutions of least norm among those that minimise `|A X - B|`, for `(.., m, n)`
+    /// matrices of any rank and `(.., m, r)` right sides. Singular values under `max(k, min(max(m, n),
+    /// 128)) EPSILON` times the largest count as 0.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[1., 2.], [2., 4.]], &device);
+    /// let b = Tensor::<2>::from_floats([[5.], [10.]], &device);
+    /// let error = a.lstsq(b) - Tensor::from_floats([[1.], [2.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn lstsq(self, b: Self) -> Self;
+
+    /// Like [`lstsq`](Self::lstsq), where singular values under `rtol` times the largest count as 0.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[5., 0.], [0., 0.01]], &device);
+    /// let b = Tensor::<2>::from_floats([[5.], [10.]], &device);
+    /// let error = a.lstsq_with(b, 0.1) - Tensor::from_floats([[1.], [0.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn lstsq_with(self, b: Self, rtol: f64) -> Self;
+
+    /// The `(.., n, m)` pseudoinverses of `(.., m, n)` matrices, with the tolerance of
+    /// [`lstsq`](Self::lstsq).
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[3., 4.]], &device);
+    /// let error = a.pinv() - Tensor::from_floats([[0.12], [0.16]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn pinv(self) -> Self;
+
+    /// Like [`pinv`](Self::pinv), where singular values under `rtol` times the largest count as 0.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[2., 0.], [0., 0.01]], &device);
+    /// let error = a.pinv_with(0.1) - Tensor::from_floats([[0.5, 0.], [0., 0.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn pinv_with(self, rtol: f64) -> Self;
+
+    /// The ascending `(.., n, 1)` eigenvalues of `(A + Aᵀ) / 2`, and its eigenvectors in columns. Each has
+    /// its first entry of largest magnitude positive. Gradients through the vectors lose accuracy as two
+    /// values meet; those of [`matrix_function`](Self::matrix_function) do not.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[9., 12.], [12., 16.]], &device);
+    /// let error = a.eigh().1 - Tensor::from_floats([[0.8, 0.6], [-0.6, 0.8]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn eigh(self) -> (Self, Self);
+
+    /// The values of [`eigh`](Self::eigh), in less time.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[5., 2.], [2., 2.]], &device);
+    /// let error = a.eigvalsh() - Tensor::from_floats([[1.], [6.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn eigvalsh(self) -> Self;
+
+    /// `U`, the descending `(.., k, 1)` singular values and `Vᵀ`, of shapes `(.., m, k)` and `(.., k, n)`
+    /// with `k = min(m, n)`. Each row of `Vᵀ` has its first entry of largest magnitude positive. Gradients
+    /// through the vectors lose accuracy as two values meet; those of [`polar`](Self::polar) do not.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[3., -4.]], &device);
+    /// let error = a.svd().2 - Tensor::from_floats([[-0.6, 0.8]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn svd(self) -> (Self, Self, Self);
+
+    /// The values of [`svd`](Self::svd), in less time.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[0., -2.], [3., 0.]], &device);
+    /// let error = a.svdvals() - Tensor::from_floats([[3.], [2.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn svdvals(self) -> Self;
+
+    /// `U Vᵀ`: the nearest `(.., m, n)` matrices with orthonormal columns, or rows if they are wide.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[0., -2.], [3., 0.]], &device);
+    /// let error = a.polar() - Tensor::from_floats([[0., -1.], [1., 0.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn polar(self) -> Self;
+
+    /// The nearest orthogonal `(.., n, n)` matrices whose determinant is +1. The rotation that best takes
+    /// centred points `x` to `y` is that of `Σ y xᵀ`.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[3., 0.], [0., -1.]], &device);
+    /// let error = a.nearest_rotation() - Tensor::from_floats([[1., 0.], [0., 1.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn nearest_rotation(self) -> Self;
+
+    /// `V f(Λ) Vᵀ`, for the eigenvalues `Λ` and the vectors `V` of `(A + Aᵀ) / 2`. An item with an
+    /// eigenvalue outside the function's domain is NaN.
+    ///
+    /// ```
+    /// # use burn_core as burn;
+    /// # use batchlin::burn::*;
+    /// # use burn::tensor::{Device, Tensor};
+    /// # let device = Device::flex();
+    /// let a = Tensor::<2>::from_floats([[5., 4.], [4., 5.]], &device);
+    /// let error = a.matrix_function(batchlin::Function::Sqrt) - Tensor::from_floats([[2., 1.], [1., 2.]], &device);
+    /// assert!(error.abs().sum().into_scalar::<f32>() < 1e-5);
+    /// ```
+    fn matrix_function(self, function: Function) -> Self;
 }
 
 fn matrix<const D: usize>(a: Tensor<D>) -> (Dtype, System<Term>) {
@@ -245,5 +413,68 @@ impl<const D: usize> LinalgExt<D> for Tensor<D> {
     #[track_caller]
     fn gaussian_log_prob(self, r: Self) -> Self {
         floats(sure(cholesky::gaussian_log_prob(&term(self), &term(r), false)))
+    }
+
+    #[track_caller]
+    fn qr(self) -> (Self, Self) {
+        let (q, r) = sure(orthogonal::qr(&term(self)));
+        (floats(q), floats(r))
+    }
+
+    #[track_caller]
+    fn lstsq(self, b: Self) -> Self {
+        floats(sure(least_squares::lstsq(&term(self), &term(b), None)))
+    }
+
+    #[track_caller]
+    fn lstsq_with(self, b: Self, rtol: f64) -> Self {
+        floats(sure(least_squares::lstsq(&term(self), &term(b), Some(rtol))))
+    }
+
+    #[track_caller]
+    fn pinv(self) -> Self {
+        floats(sure(least_squares::pinv(&term(self), None)))
+    }
+
+    #[track_caller]
+    fn pinv_with(self, rtol: f64) -> Self {
+        floats(sure(least_squares::pinv(&term(self), Some(rtol))))
+    }
+
+    #[track_caller]
+    fn eigh(self) -> (Self, Self) {
+        let (values, vectors) = sure(orthogonal::eigh(&term(self)));
+        (floats(values), floats(vectors))
+    }
+
+    #[track_caller]
+    fn eigvalsh(self) -> Self {
+        floats(sure(orthogonal::eigvalsh(&term(self))))
+    }
+
+    #[track_caller]
+    fn svd(self) -> (Self, Self, Self) {
+        let (u, values, vt) = sure(orthogonal::svd(&term(self)));
+        (floats(u), floats(values), floats(vt))
+    }
+
+    #[track_caller]
+    fn svdvals(self) -> Self {
+        floats(sure(orthogonal::svdvals(&term(self))))
+    }
+
+    #[track_caller]
+    fn polar(self) -> Self {
+        floats(sure(spectral::polar(&term(self))))
+    }
+
+    #[track_caller]
+    fn nearest_rotation(self) -> Self {
+        floats(sure(spectral::nearest_rotation(&term(self))))
+    }
+
+    #[track_caller]
+    fn matrix_function(self, function: Function) -> Self {
+        floats(sure(spectral::matrix_function(&term(self), function)))
     }
 }

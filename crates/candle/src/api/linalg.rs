@@ -1,8 +1,8 @@
 //! The tensor methods.
 
 use batchlin_core::ops::lu::{self, System};
-use batchlin_core::ops::{cholesky, norm, product};
-use batchlin_core::{Pivoting, Source, Triangle};
+use batchlin_core::ops::{cholesky, least_squares, norm, orthogonal, product, spectral};
+use batchlin_core::{Function, Pivoting, Source, Triangle};
 use candle_core::{Result, Tensor};
 
 use super::cholesky::Cholesky;
@@ -204,6 +204,198 @@ pub trait LinalgExt: sealed::Sealed {
     /// If the matrices are not square, or `r` differs from them in size, batch, dtype or device.
     fn gaussian_log_prob(&self, r: &Tensor) -> Result<Tensor>;
 
+    /// Factors `(.., m, n)` matrices as `Q R`: `(.., m, k)` orthonormal columns, and a `(.., k, n)` upper
+    /// triangle whose diagonal is not negative, with `k = min(m, n)`.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[3., 1.], [4., 8.]], &Device::Cpu)?;
+    /// let error = (a.qr()?.1 - Tensor::new(&[[5., 7.], [0., 4.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn qr(&self) -> Result<(Tensor, Tensor)>;
+
+    /// The `(.., n, r)` solutions of least norm among those that minimise `|A X - B|`, for `(.., m, n)`
+    /// matrices of any rank and `(.., m, r)` right sides. Singular values under `max(k, min(max(m, n),
+    /// 128)) EPSILON` times the largest count as 0.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[1., 2.], [2., 4.]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[[5.], [10.]], &Device::Cpu)?;
+    /// let error = (a.lstsq(&b)? - Tensor::new(&[[1.], [2.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensors are not floating, or differ in rows, batch, dtype or device.
+    fn lstsq(&self, b: &Tensor) -> Result<Tensor>;
+
+    /// Like [`lstsq`](Self::lstsq), where singular values under `rtol` times the largest count as 0.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[5., 0.], [0., 0.01]], &Device::Cpu)?;
+    /// let b = Tensor::new(&[[5.], [10.]], &Device::Cpu)?;
+    /// let error = (a.lstsq_with(&b, 0.1)? - Tensor::new(&[[1.], [0.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `lstsq`, or if `rtol` is negative or not finite.
+    fn lstsq_with(&self, b: &Tensor, rtol: f64) -> Result<Tensor>;
+
+    /// The `(.., n, m)` pseudoinverses of `(.., m, n)` matrices, with the tolerance of
+    /// [`lstsq`](Self::lstsq).
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[3., 4.]], &Device::Cpu)?;
+    /// let error = (a.pinv()? - Tensor::new(&[[0.12], [0.16]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn pinv(&self) -> Result<Tensor>;
+
+    /// Like [`pinv`](Self::pinv), where singular values under `rtol` times the largest count as 0.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[2., 0.], [0., 0.01]], &Device::Cpu)?;
+    /// let error = (a.pinv_with(0.1)? - Tensor::new(&[[0.5, 0.], [0., 0.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for `pinv`, or if `rtol` is negative or not finite.
+    fn pinv_with(&self, rtol: f64) -> Result<Tensor>;
+
+    /// The ascending `(.., n)` eigenvalues of `(A + Aᵀ) / 2`, and its eigenvectors in columns. Each has its
+    /// first entry of largest magnitude positive. Gradients through the vectors lose accuracy as two values
+    /// meet; those of [`matrix_function`](Self::matrix_function) do not.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[9., 12.], [12., 16.]], &Device::Cpu)?;
+    /// let error = (a.eigh()?.1 - Tensor::new(&[[0.8, 0.6], [-0.6, 0.8]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn eigh(&self) -> Result<(Tensor, Tensor)>;
+
+    /// The values of [`eigh`](Self::eigh), in less time.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[5., 2.], [2., 2.]], &Device::Cpu)?;
+    /// let error = (a.eigvalsh()? - Tensor::new(&[1., 6.], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn eigvalsh(&self) -> Result<Tensor>;
+
+    /// `U`, the descending `(.., k)` singular values and `Vᵀ`, of shapes `(.., m, k)` and `(.., k, n)` with
+    /// `k = min(m, n)`. Each row of `Vᵀ` has its first entry of largest magnitude positive. Gradients
+    /// through the vectors lose accuracy as two values meet; those of [`polar`](Self::polar) do not.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[3., -4.]], &Device::Cpu)?;
+    /// let error = (a.svd()?.2 - Tensor::new(&[[-0.6, 0.8]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn svd(&self) -> Result<(Tensor, Tensor, Tensor)>;
+
+    /// The values of [`svd`](Self::svd), in less time.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[0., -2.], [3., 0.]], &Device::Cpu)?;
+    /// let error = (a.svdvals()? - Tensor::new(&[3., 2.], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn svdvals(&self) -> Result<Tensor>;
+
+    /// `U Vᵀ`: the nearest `(.., m, n)` matrices with orthonormal columns, or rows if they are wide.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[0., -2.], [3., 0.]], &Device::Cpu)?;
+    /// let error = (a.polar()? - Tensor::new(&[[0., -1.], [1., 0.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the tensor is not floating or has fewer than two dims.
+    fn polar(&self) -> Result<Tensor>;
+
+    /// The nearest orthogonal `(.., n, n)` matrices whose determinant is +1. The rotation that best takes
+    /// centred points `x` to `y` is that of `Σ y xᵀ`.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[3., 0.], [0., -1.]], &Device::Cpu)?;
+    /// let error = (a.nearest_rotation()? - Tensor::new(&[[1., 0.], [0., 1.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating.
+    fn nearest_rotation(&self) -> Result<Tensor>;
+
+    /// `V f(Λ) Vᵀ`, for the eigenvalues `Λ` and the vectors `V` of `(A + Aᵀ) / 2`. An item with an
+    /// eigenvalue outside the function's domain is NaN.
+    ///
+    /// ```
+    /// # use batchlin::candle::LinalgExt;
+    /// # use candle_core::{Device, Tensor};
+    /// let a = Tensor::new(&[[5., 4.], [4., 5.]], &Device::Cpu)?;
+    /// let error = (a.matrix_function(batchlin::Function::Sqrt)? - Tensor::new(&[[2., 1.], [1., 2.]], &Device::Cpu)?)?;
+    /// assert!(error.abs()?.sum_all()?.to_scalar::<f64>()? < 1e-12);
+    /// # Ok::<(), candle_core::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the matrices are not square or not floating, or an exponent is not finite.
+    fn matrix_function(&self, function: Function) -> Result<Tensor>;
+
     /// Turns `(.., k)` pivots into `(.., size)` permutations of the same dtype. On a GPU it waits
     /// for the check of the pivots.
     ///
@@ -273,6 +465,57 @@ impl LinalgExt for Tensor {
 
     fn gaussian_log_prob(&self, r: &Tensor) -> Result<Tensor> {
         Ok(cholesky::gaussian_log_prob::<Term>(&self.into(), &r.into(), true)?.0)
+    }
+
+    fn qr(&self) -> Result<(Tensor, Tensor)> {
+        let (q, r) = orthogonal::qr::<Term>(&self.into())?;
+        Ok((q.0, r.0))
+    }
+
+    fn lstsq(&self, b: &Tensor) -> Result<Tensor> {
+        Ok(least_squares::lstsq::<Term>(&self.into(), &b.into(), None)?.0)
+    }
+
+    fn lstsq_with(&self, b: &Tensor, rtol: f64) -> Result<Tensor> {
+        Ok(least_squares::lstsq::<Term>(&self.into(), &b.into(), Some(rtol))?.0)
+    }
+
+    fn pinv(&self) -> Result<Tensor> {
+        Ok(least_squares::pinv::<Term>(&self.into(), None)?.0)
+    }
+
+    fn pinv_with(&self, rtol: f64) -> Result<Tensor> {
+        Ok(least_squares::pinv::<Term>(&self.into(), Some(rtol))?.0)
+    }
+
+    fn eigh(&self) -> Result<(Tensor, Tensor)> {
+        let (values, vectors) = orthogonal::eigh::<Term>(&self.into())?;
+        Ok((values.0, vectors.0))
+    }
+
+    fn eigvalsh(&self) -> Result<Tensor> {
+        Ok(orthogonal::eigvalsh::<Term>(&self.into())?.0)
+    }
+
+    fn svd(&self) -> Result<(Tensor, Tensor, Tensor)> {
+        let (u, values, vt) = orthogonal::svd::<Term>(&self.into())?;
+        Ok((u.0, values.0, vt.0))
+    }
+
+    fn svdvals(&self) -> Result<Tensor> {
+        Ok(orthogonal::svdvals::<Term>(&self.into())?.0)
+    }
+
+    fn polar(&self) -> Result<Tensor> {
+        Ok(spectral::polar::<Term>(&self.into())?.0)
+    }
+
+    fn nearest_rotation(&self) -> Result<Tensor> {
+        Ok(spectral::nearest_rotation::<Term>(&self.into())?.0)
+    }
+
+    fn matrix_function(&self, function: Function) -> Result<Tensor> {
+        Ok(spectral::matrix_function::<Term>(&self.into(), function)?.0)
     }
 
     fn pivots_to_permutation(&self, size: usize) -> Result<Tensor> {

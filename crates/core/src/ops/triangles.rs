@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
+use super::lu::System;
 use super::pivots::identity;
-use crate::{Dims, Outcome, Tensor, Triangle};
+use crate::{Dims, Outcome, Source, Tensor, Triangle};
 
 /// The numbers of the rows or the columns of `x`, along that `dim` of a shape of its rank.
 pub fn numbers<T: Tensor>(x: &T, dim: usize) -> Outcome<T> {
@@ -39,4 +40,14 @@ pub fn keep<T: Tensor>(x: &T, triangle: Triangle) -> Outcome<T> {
 /// The diagonal of `x`, and zeros elsewhere.
 pub fn diagonal<T: Tensor>(x: &T) -> Outcome<T> {
     x.fill(&off_diagonal(x)?, 0.0)
+}
+
+/// The inverse of a triangle of square matrices.
+pub(crate) fn inverse<T: Tensor>(op: &'static str, x: &T, triangle: Triangle) -> Outcome<T> {
+    let mut dims = Dims::from_slice(x.dims());
+    dims[..x.rank() - 2].fill(1);
+    let zeros = x.full(0.0, &dims, x.dtype())?;
+    let identity =
+        if x.is_empty() { x.detached() } else { zeros.fill(&on_diagonal(&zeros)?, 1.0)? };
+    System::new(Source::Triangle(triangle), x.clone()).solve(op, &identity, false, false)
 }

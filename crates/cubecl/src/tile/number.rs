@@ -24,7 +24,7 @@ pub(crate) fn is_double<F: Float>() -> comptime_type!(bool) {
 
 /// The largest exponent of a finite number.
 #[cube]
-fn bias<F: Float>() -> comptime_type!(i32) {
+pub(crate) fn bias<F: Float>() -> comptime_type!(i32) {
     let double = is_double::<F>();
     comptime![if double { 1023i32 } else { 127i32 }]
 }
@@ -46,7 +46,7 @@ pub(crate) fn low_bits<F: Float>(x: F) -> u32 {
 }
 
 #[cube]
-fn exponent<F: Float>(x: F) -> i32 {
+pub(crate) fn exponent<F: Float>(x: F) -> i32 {
     let double = is_double::<F>();
     (high_bits::<F>(x) >> comptime![if double { 20i32 } else { 23i32 }]) - bias::<F>()
 }
@@ -71,7 +71,7 @@ pub(crate) fn is_zero<F: Float>(x: F) -> bool {
 
 /// `2^exponent`, which is a normal number.
 #[cube]
-fn power<F: Float>(exponent: i32) -> F {
+pub(crate) fn power<F: Float>(exponent: i32) -> F {
     let field = u32::cast_from(exponent + bias::<F>());
     if is_double::<F>() {
         F::reinterpret(u64::cast_from(field) << 52)
@@ -90,6 +90,32 @@ fn normalizing<F: Float>(x: F) -> i32 {
 #[cube]
 pub(crate) fn normalizer<F: Float>(x: F) -> F {
     power::<F>(normalizing::<F>(x))
+}
+
+/// `1 / √x` for a normal `x`, with one correction.
+#[cube]
+pub(crate) fn inverse_root<F: Float>(x: F) -> F {
+    let guess = x.inverse_sqrt();
+    fma(fma(-x * guess, guess, F::new(1.0f32)), F::new(0.5f32) * guess, guess)
+}
+
+/// `x / y`, for a `y` that is not zero.
+#[cube]
+pub(crate) fn quotient<F: Float>(x: F, y: F) -> F {
+    Divisor::<F>::new(y).divide(x)
+}
+
+/// The distance from 1 to the next number.
+#[cube]
+pub(crate) fn epsilon<F: Float>() -> F {
+    let double = is_double::<F>();
+    F::cast_from(comptime![if double { f64::EPSILON } else { f64::from(f32::EPSILON) }])
+}
+
+/// -1 or 1.
+#[cube]
+pub(crate) fn sign<F: Float>(x: F) -> F {
+    select(x < F::new(0.0f32), F::new(-1.0f32), F::new(1.0f32))
 }
 
 /// Division by a pivot, for which zero counts as one. It is a scaled reciprocal and one correction,
@@ -115,6 +141,18 @@ impl<F: Float> Divisor<F> {
         let guess = dividend * self.reciprocal;
         fma(fma(-guess, self.scaled, dividend), self.reciprocal, guess)
     }
+}
+
+/// `log(1 + x)` for `x` from -0.3 to 0.4, by the series of `2 atanh(x / (2 + x))`.
+#[cube]
+pub(crate) fn log_near_one<F: Float>(x: F) -> F {
+    let z = x / (x + F::new(2.0f32));
+    let mut sum = F::new(0.0f32);
+    #[unroll]
+    for term in 0..12u32 {
+        sum = fma(sum, z * z, F::cast_from(comptime![2.0f64 / f64::from(23 - 2 * term)]));
+    }
+    sum * z
 }
 
 /// The exponent of zero: below every other, and far enough from overflow to be added to one.
@@ -172,25 +210,20 @@ impl<F: Float> Wide<F> {
     /// -1, 0, 1 or NaN.
     pub fn sign(&self, specials: &Specials) -> F {
         let x = self.mantissa;
-        let unit = select(x < F::new(0.0f32), F::new(-1.0f32), F::new(1.0f32));
+        let unit = sign::<F>(x);
         let nan = high_bits::<F>(x) > high_bits::<F>(F::cast_from(specials.infinity));
         select(nan, x, select(is_zero::<F>(x), F::new(0.0f32), unit))
     }
 
-    /// The logarithm of the magnitude, by the series of `2 atanh((m - 1) / (m + 1))` for `m` near 1.
+    /// The logarithm of the magnitude.
     pub fn log(&self, specials: &Specials) -> F {
         let one = F::new(1.0f32);
         let own = Wide::<F>::scaled(self.mantissa.abs(), self.exponent);
         let halve = own.mantissa > F::new(1.4f32);
         let m = select(halve, own.mantissa * F::new(0.5f32), own.mantissa);
-        let z = (m - one) / (m + one);
-        let mut sum = F::new(0.0f32);
-        #[unroll]
-        for term in 0..12u32 {
-            sum = fma(sum, z * z, F::cast_from(comptime![2.0f64 / f64::from(23 - 2 * term)]));
-        }
+        let near = log_near_one::<F>(m - one);
         let octaves = F::cast_from(own.exponent + i32::cast_from(halve));
-        let log = fma(octaves, F::cast_from(comptime![std::f64::consts::LN_2]), sum * z);
+        let log = fma(octaves, F::cast_from(comptime![std::f64::consts::LN_2]), near);
         let regular = select(is_finite::<F>(own.mantissa), log, own.mantissa);
         select(is_zero::<F>(own.mantissa), -F::cast_from(specials.infinity), regular)
     }

@@ -3,21 +3,8 @@
 use super::call::{Sides, System};
 use super::problem::Task;
 use crate::ops::lu::shapes;
-use crate::sharing::distinct;
+use crate::sharing::{checked, repeated};
 use crate::{Dims, Dtype, Error, Outcome, Result, Tensor, broadcast, filled, unravel};
-
-/// Checks `a`, and takes one of each matrix that it repeats.
-fn checked<T: Tensor>(op: &'static str, a: &T) -> Outcome<T> {
-    shapes::square(op, a.dims())?;
-    a.require_float(op, "a")?;
-    distinct(a)
-}
-
-/// A result whose `own` last dims are no batch, with one item for each of `batch`.
-fn repeated<T: Tensor>(op: &'static str, result: T, own: usize, batch: &[usize]) -> Outcome<T> {
-    let dims = [batch, &result.dims()[result.rank() - own..]].concat();
-    if result.dims() == dims { Ok(result) } else { result.expanded(&dims)?.materialized(op) }
-}
 
 /// The dims of a result with one number an item.
 fn scalar_dims<T: Tensor>() -> usize {
@@ -48,7 +35,7 @@ fn with_sides<T: Tensor>(
 pub fn gaussian_log_prob<T: Tensor>(a: &T, r: &T, vectors: bool) -> Outcome<T> {
     const OP: &str = "gaussian_log_prob";
     shapes::solve(OP, a.dims(), ("r", r.dims()), vectors)?;
-    let system = System { a: checked(OP, a)?, factoring: true, matrix: None };
+    let system = System { a: checked(OP, a, true)?, factoring: true, matrix: None };
     with_sides((OP, Task::Gaussian), (&system, a.dims()), r, vectors)
 }
 
@@ -66,7 +53,7 @@ pub struct Cholesky<T> {
 
 impl<T: Tensor> Cholesky<T> {
     fn by(op: &'static str, task: Task, a: &T) -> Outcome<T, Self> {
-        let (system, info) = System::factored(op, task, &checked(op, a)?)?;
+        let (system, info) = System::factored(op, task, &checked(op, a, true)?)?;
         let batch = &a.dims()[..a.rank() - 2];
         let (l, info) = (
             repeated(op, system.a.clone(), 2, batch)?,

@@ -6,42 +6,27 @@ use std::f64::consts::TAU;
 
 use crate::ops::lu::System;
 use crate::ops::product::Product;
-use crate::ops::triangles::{keep, on_diagonal};
+use crate::ops::triangles::{self, keep, on_diagonal};
 use crate::silence::{silenced, silent_among};
-use crate::{Dims, Outcome, Source, Spec, Tensor, Triangle};
+use crate::{Outcome, Source, Spec, Tensor, Triangle};
 
 /// `L⁻¹ b`, or `L⁻ᵀ b`.
 fn substitute<T: Tensor>(op: &'static str, l: &T, b: &T, transposed: bool) -> Outcome<T> {
     System::new(Source::Triangle(Triangle::Lower), l.clone()).solve(op, b, false, transposed)
 }
 
-/// `value` in the rank and the dtype of `like`.
-fn constant<T: Tensor>(like: &T, value: f64) -> Outcome<T> {
-    like.full(value, &Dims::from_elem(1, like.rank()), like.dtype())
-}
-
 /// `(x + xᵀ) scale`.
 fn symmetrized<T: Tensor>(x: &T, scale: f64) -> Outcome<T> {
-    x.plus(&x.transposed()?)?.times(&constant(x, scale)?)
+    x.plus(&x.transposed()?)?.times(&x.scalar(scale)?)
 }
 
 pub(super) fn solve<T: Tensor>(op: &'static str, l: &T, b: &T) -> Outcome<T> {
     substitute(op, l, &substitute(op, l, b, false)?, true)
 }
 
-/// `L⁻¹`.
-fn inverse_factor<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
-    let mut dims = Dims::from_slice(l.dims());
-    dims[..l.rank() - 2].fill(1);
-    let zeros = l.full(0.0, &dims, l.dtype())?;
-    let identity =
-        if l.is_empty() { l.detached() } else { zeros.fill(&on_diagonal(&zeros)?, 1.0)? };
-    substitute(op, l, &identity, false)
-}
-
 /// `L⁻ᵀ L⁻¹`.
 pub(super) fn inverse<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
-    let y = inverse_factor(op, l)?;
+    let y = triangles::inverse(op, l, Triangle::Lower)?;
     Product { transposed: [true, false], ..Product::new(y.clone(), y) }
         .summed_to(l.dims(), l.dtype())
 }
@@ -50,8 +35,8 @@ pub(super) fn inverse<T: Tensor>(op: &'static str, l: &T) -> Outcome<T> {
 pub(super) fn gaussian<T: Tensor>(op: &'static str, l: &T, logdet: &T, r: &T) -> Outcome<T> {
     let (z, at) = (substitute(op, l, r, false)?, l.rank() - 2);
     let logdet = logdet.reshaped(&[&l.dims()[..at], &[1, 1]].concat())?;
-    let sum = logdet.plus(&constant(l, l.dims()[at] as f64 * TAU.ln())?)?;
-    let (addend, dims) = (Some(sum.times(&constant(l, -0.5)?)?), &z.dims()[..z.rank() - 2]);
+    let sum = logdet.plus(&l.scalar(l.dims()[at] as f64 * TAU.ln())?)?;
+    let (addend, dims) = (Some(sum.times(&l.scalar(-0.5)?)?), &z.dims()[..z.rank() - 2]);
     Product { transposed: [true, false], scale: -0.5, addend, ..Product::new(z.clone(), z.clone()) }
         .summed_to(&[dims, &[1, 1]].concat(), l.dtype())
 }
@@ -107,6 +92,6 @@ pub(super) fn factor_gradient<T: Tensor>(op: &'static str, l: &T, grad: &T) -> O
     // With `Y = L⁻¹`, it is the symmetric part of `-h xᵀ` for `h = -Yᵀ Φ` and `x = Yᵀ`.
     let below = left(&l, &grad, 0.5, Some(Triangle::UnitLower), None)?;
     let phi = left(&l, &grad, 0.5, Some(Triangle::Lower), Some(below))?;
-    let y = inverse_factor(op, &l)?;
+    let y = triangles::inverse(op, &l, Triangle::Lower)?;
     matrix_gradient(&left(&y, &phi, -1.0, None, None)?, &y.transposed()?, spec)
 }

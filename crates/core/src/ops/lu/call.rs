@@ -1,9 +1,9 @@
 //! A source of factors and a task on them as an operation: its outputs, and its derivatives.
 
 use super::job::{Job, Operand, Source, Task};
-use super::rules;
+use super::{cofactors, rules};
 use crate::ops::pivots::{PivotTask, Pivots};
-use crate::ops::product::Product;
+use crate::ops::product::{Product, product};
 use crate::ops::triangles::diagonal;
 use crate::silence::silent;
 use crate::solver::{Solver, solve_gradients};
@@ -282,7 +282,9 @@ impl Op for LuCall {
             Task::Det { log } => Some(backward(&system, Task::DetGrad { log })?),
             Task::Inverse => Some(backward(&system, Task::InverseGrad)?),
             Task::DetGrad { .. } => {
-                Some(rules::cofactor(&system.inverse()?, filled(result), grad)?)
+                let (l, u) = rules::unpack(&system.a)?;
+                let a = product(&l, &u)?.put_rows(&system.order()?)?;
+                Some(cofactors::gradient(&a, &system.inverse()?, filled(result), grad)?)
             }
             Task::Solve { transposed } => {
                 // A sum over the batch is taken before rounding to a half type.

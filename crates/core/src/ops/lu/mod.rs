@@ -1,6 +1,7 @@
 //! LU, and what is computed from it or from a triangle.
 
 mod call;
+mod cofactors;
 mod handle;
 mod job;
 pub(crate) mod rules;

@@ -6,7 +6,7 @@
 use crate::ops::product::product;
 use crate::ops::triangles::{keep, off_diagonal, on_diagonal};
 use crate::silence::{silenced, silent_among};
-use crate::{Dims, Outcome, Tensor, Triangle};
+use crate::{Outcome, Tensor, Triangle};
 
 /// The lower and the upper factor.
 pub(super) fn unpack<T: Tensor>(packed: &T) -> Outcome<T, (T, T)> {
@@ -27,16 +27,6 @@ pub(super) fn inverse<T: Tensor>(y: &T, grad: &T) -> Outcome<T> {
 /// `d log|det A| = <A⁻ᵀ, dA>`. `slope` is one of the two, and `grad` has two trailing dims of size 1.
 pub(super) fn det<T: Tensor>(slope: &T, grad: &T) -> Outcome<T> {
     silenced(slope, grad)?.times(grad)
-}
-
-/// With `Y = A⁻ᵀ`, the cofactor matrix `C = det A × Y` has `dC = <Y, dA> C - Y dAᵀ C`, so
-/// `gA = <G, C> Y - C Gᵀ Y`. At a singular matrix this is NaN.
-pub(super) fn cofactor<T: Tensor>(inverse: &T, c: &T, grad: &T) -> Outcome<T> {
-    let (y, c) = (silenced(&inverse.transposed()?, grad)?, silenced(c, grad)?);
-    let mut scalars = Dims::from_slice(c.dims());
-    scalars[c.rank() - 2..].fill(1);
-    let weight = grad.times(&c)?.sum_to(&scalars)?;
-    weight.times(&y)?.minus(&product(&product(&c, &grad.transposed()?)?, &y)?)
 }
 
 /// The gradient of `A` in `A[order] = L U`, from that of the packed factors. It needs a `solve` with a

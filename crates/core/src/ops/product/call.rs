@@ -4,7 +4,7 @@ use super::problem::{Factor, Problem};
 use crate::ops::triangles::keep;
 use crate::{
     Args, Batch, Dims, Dtype, Matrices, Named, Op, Operand, Outcome, Saved, Slots, Spec, Tensor,
-    Triangle, View, call, filled, slots,
+    Triangle, View, call, filled, join, slots,
 };
 
 /// The arguments are the two factors and the addend. Without a second factor, the first is both.
@@ -45,6 +45,11 @@ impl<T: Tensor> Product<T> {
         Self { transposed: [false, true], ..Self::new(p.clone(), q.clone()) }
     }
 
+    /// `pᵀ q`.
+    pub(crate) fn inner(p: &T, q: &T) -> Self {
+        Self { transposed: [true, false], ..Self::new(p.clone(), q.clone()) }
+    }
+
     /// The sum of a term for each item of `batch`.
     pub(super) fn run(
         &self,
@@ -53,6 +58,32 @@ impl<T: Tensor> Product<T> {
         dims: &[usize],
         result: Dtype,
     ) -> Outcome<T> {
+        let [product, ..] = self.with_call(name, batch, dims, result, call)?;
+        Ok(filled(product))
+    }
+
+    /// The product of constants as the only output of `op`, which is a function of `args`.
+    pub(crate) fn as_output(&self, op: impl Op, args: Args<T>, dims: &[usize]) -> Outcome<T> {
+        let dtype = filled(args[0]).dtype();
+        let specs = &slots([Some(Spec::new(&[dims], dtype).with_gradient(true))]);
+        let run = |product: &ProductCall, factors: Args<T>| T::run(product, factors, specs);
+        let [fresh, ..] =
+            filled(self.with_call(op.name(), &dims[..dims.len() - 2], dims, dtype, run)?);
+        if !args.iter().flatten().any(|arg| arg.is_tracked()) {
+            return Ok(T::constant(filled(fresh)));
+        }
+        let [output, ..] = join(op, args, specs, slots([fresh]))?;
+        Ok(filled(output))
+    }
+
+    fn with_call<R>(
+        &self,
+        name: &'static str,
+        batch: &[usize],
+        dims: &[usize],
+        result: Dtype,
+        run: impl FnOnce(&ProductCall, Args<T>) -> Outcome<T, R>,
+    ) -> Outcome<T, R> {
         let [a, b] = self.factors.each_ref().map(|x| x.walkable(batch, 2));
         let own = &dims[..dims.len() - 2];
         let c = self.addend.as_ref().map(|c| c.walkable(own, c.rank().min(2))).transpose()?;
@@ -68,9 +99,7 @@ impl<T: Tensor> Product<T> {
             dims: Dims::from_slice(dims),
             result,
         };
-        let [product, ..] =
-            call(&op, slots([Some(&*a), (!a.is(&b)).then_some(&*b), c.as_deref()]))?;
-        Ok(filled(product))
+        run(&op, slots([Some(&*a), (!a.is(&b)).then_some(&*b), c.as_deref()]))
     }
 }
 

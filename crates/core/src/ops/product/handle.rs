@@ -69,6 +69,11 @@ impl<T: Tensor> Product<T> {
         Ok(dims)
     }
 
+    /// For operands that fit, in the type of the arithmetic.
+    pub(crate) fn value(&self) -> Outcome<T> {
+        self.summed_to(&self.checked_dims("product")?, self.factors[0].dtype().compute())
+    }
+
     /// For operands that fit: the sum over the batch dims that `dims` lacks.
     pub(crate) fn summed_to(&self, dims: &[usize], dtype: Dtype) -> Outcome<T> {
         let [a, b] = self.factors.each_ref().map(|x| &x.dims()[..x.rank() - 2]);
@@ -79,6 +84,5 @@ impl<T: Tensor> Product<T> {
 
 /// `a b`, for factors that fit.
 pub fn product<T: Tensor>(a: &T, b: &T) -> Outcome<T> {
-    let product = Product::new(a.clone(), b.clone());
-    product.summed_to(&product.checked_dims("product")?, a.dtype().compute())
+    Product::new(a.clone(), b.clone()).value()
 }

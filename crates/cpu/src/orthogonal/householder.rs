@@ -1,0 +1,168 @@
+//! Reductions by reflections, one at a time.
+
+use batchlin_core::ops::orthogonal::Task;
+
+use super::sweeps;
+use super::work::{Method, Work, power, range, sign};
+use crate::simd::Vector;
+
+/// The method for small matrices.
+pub(super) struct Reflections;
+
+/// Of the whole chunks of `N`, in as many interleaved sums, and what is left of each.
+#[inline(always)]
+fn chunked<'a, V: Vector, const N: usize>(x: &'a [V], y: &'a [V]) -> (V, &'a [V], &'a [V]) {
+    let ((x, x_rest), (y, y_rest), mut sums) =
+        (x.as_chunks::<N>(), y.as_chunks::<N>(), [V::zero(); N]);
+    for (x, y) in x.iter().zip(y) {
+        for at in 0..N {
+            sums[at] = x[at].mul_add(y[at], sums[at]);
+        }
+    }
+    // Left to itself, the compiler makes the loop's vectors as narrow as the last step below.
+    if V::LANES == 1 && N > 4 {
+        sums = std::hint::black_box(sums);
+    }
+    for half in [8, 4, 2, 1] {
+        for at in 0..if half < N { half } else { 0 } {
+            sums[at] = sums[at] + sums[at + half];
+        }
+    }
+    (sums[0], x_rest, y_rest)
+}
+
+/// Interleaved sums do not wait for one another, and for a matrix alone they fill a vector.
+#[inline(always)]
+fn dot<V: Vector>(x: &[V], y: &[V]) -> V {
+    let (long, x, y) = if x.len() >= 32 { chunked::<V, 16>(x, y) } else { (V::zero(), x, y) };
+    let (short, x, y) = chunked::<V, 4>(x, y);
+    let mut sum = long + short;
+    for (&x, &y) in x.iter().zip(y) {
+        sum = x.mul_add(y, sum);
+    }
+    sum
+}
+
+/// `y -= weight x`.
+#[inline(always)]
+fn subtract<V: Vector>(y: &mut [V], weight: V, x: &[V]) {
+    for (y, &x) in y.iter_mut().zip(x) {
+        *y = y.sub_product(weight, x);
+    }
+}
+
+/// Turns `x` into the `v` of its reflection, and returns `β` and `g`.
+#[inline(always)]
+fn reflector<V: Vector>(x: &mut [V]) -> (V, V) {
+    let (head, rest) = (x[0], dot(&x[1..], &x[1..]));
+    let is_needed = rest.gt(power(2 * range::<V>().floor));
+    let beta = -sign(head) * head.mul_add(head, rest).sqrt();
+    x[0] = head - beta;
+    (V::select(is_needed, beta, head), V::select(is_needed, V::of(-1.0) / (beta * x[0]), V::zero()))
+}
+
+/// Reflects the last entries of `columns`, which have `rows` each.
+#[inline(always)]
+fn from_left<V: Vector>(columns: &mut [V], rows: usize, v: &[V], gain: V) {
+    if V::any(gain.gt(V::zero())) {
+        for column in columns.chunks_exact_mut(rows) {
+            let column = &mut column[rows - v.len()..];
+            subtract(column, gain * dot(v, column), v);
+        }
+    }
+}
+
+/// Reflects the last rows of as many `columns` as `v` has entries. `sums` has room for those rows.
+#[inline(always)]
+fn from_right<V: Vector>(columns: &mut [V], rows: usize, v: &[V], gain: V, sums: &mut [V]) {
+    if V::any(gain.gt(V::zero())) {
+        let top = rows - sums.len();
+        sums.fill(V::zero());
+        for (column, &weight) in columns.chunks_exact(rows).zip(v) {
+            subtract(sums, -weight, &column[top..]);
+        }
+        for (column, &weight) in columns.chunks_exact_mut(rows).zip(v) {
+            subtract(&mut column[top..], gain * weight, sums);
+        }
+    }
+}
+
+/// Multiplies out the reflections whose `v` lie in the columns of `x`, from `shift` rows below its
+/// diagonal. Each column of the product takes the place of the next reflection.
+fn expand<V: Vector>(x: &mut [V], rows: usize, gains: &[V], shift: usize) {
+    V::vectorize(
+        #[inline(always)]
+        || {
+            for (k, &gain) in gains.iter().enumerate().rev() {
+                let (before, columns) = x[..(gains.len() + 1) * rows].split_at_mut((k + 1) * rows);
+                columns[..rows].fill(V::zero());
+                columns[k + shift] = V::of(1.0);
+                from_left(columns, rows, &before[k * rows + k + shift..], gain);
+            }
+            x[..rows].fill(V::zero());
+            x[0] = V::of(1.0);
+        },
+    )
+}
+
+/// To the form that the task starts its sweeps from, or to `R`.
+fn reduce<V: Vector>(work: &mut Work<V>) {
+    let Work { task, dims: [m, n], x, y, d, e, gains, tile, .. } = work;
+    let (task, m, n, steps) = (*task, *m, *n, d.len());
+    V::vectorize(
+        #[inline(always)]
+        || {
+            e[steps - 1] = V::zero();
+            for k in 0..steps {
+                let (before, rest) = x[..m * n].split_at_mut((k + 1) * m);
+                let (v, sums) = (&mut before[k * m + k..], &mut tile[..m - k - 1]);
+                if task != Task::Eigh {
+                    (d[k], gains[k]) = reflector(v);
+                    from_left(rest, m, v, gains[k]);
+                } else {
+                    d[k] = v[0];
+                }
+                if task == Task::Qr || k + 1 == steps {
+                    continue;
+                }
+                let v = if task == Task::Eigh {
+                    &mut v[1..]
+                } else {
+                    &mut y[k * n + k + 1..(k + 1) * n]
+                };
+                if task == Task::Svd {
+                    v.iter_mut()
+                        .zip(rest.chunks_exact(m))
+                        .for_each(|(entry, column)| *entry = column[k]);
+                }
+                (e[k], gains[steps + k]) = reflector(v);
+                if task == Task::Eigh {
+                    from_left(rest, m, v, gains[steps + k]);
+                }
+                from_right(rest, m, v, gains[steps + k], sums);
+            }
+        },
+    )
+}
+
+impl<V: Vector> Method<V> for Reflections {
+    fn triangulate(&mut self, work: &mut Work<V>) {
+        reduce(work)
+    }
+
+    fn expand(&mut self, work: &mut Work<V>) {
+        expand(work.x, work.dims[0], &work.gains[..work.d.len()], 0)
+    }
+
+    fn diagonalize(&mut self, work: &mut Work<V>) {
+        let (n, is_svd) = (work.dims[0], work.task == Task::Svd);
+        reduce(work);
+        if work.vectors {
+            expand(if is_svd { work.y } else { work.x }, n, &work.gains[n..2 * n - 1], 1);
+            if is_svd {
+                self.expand(work);
+            }
+        }
+        sweeps::run(work);
+    }
+}

@@ -1,0 +1,133 @@
+//! QR, eigendecompositions and SVDs, by the method in core's `problem.rs`.
+//!
+//! Small matrices go one a lane. A few of them go alone through the same code, which gives the same
+//! bits. Larger ones are scaled, sorted and signed here, and factored with faer.
+
+mod householder;
+mod large;
+mod sweeps;
+mod work;
+
+use std::ops::Range;
+
+use batchlin_core::ops::orthogonal::{OrthogonalCall, Problem, Task};
+use batchlin_core::{Element, Result, Slots, View, filled, slots, spans};
+
+use self::householder::Reflections;
+use self::work::{Call, Work};
+use crate::pages::{for_ranges_zeroed, with_workspace};
+use crate::simd::{self, Float, Routine, Vector, dispatch};
+use crate::tensors::{Kernel, Owned, Slice};
+use crate::{parallel, with_vec};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Path {
+    Lanes,
+    Alone,
+    Large,
+}
+
+/// About the cycles that a unit of work takes.
+fn cost(problem: &Problem, lanes: usize) -> usize {
+    let [m, n] = problem.dims();
+    let steps = m.min(n) * if problem.task == Task::Qr { 2 } else { 8 };
+    (m * n).saturating_mul(20 + steps / if lanes == 1 { 4 } else { 1 }).saturating_add(300)
+}
+
+impl Path {
+    fn of(problem: &Problem) -> Self {
+        let [m, n] = problem.dims();
+        if m.min(n) > 128 || m * n > 1 << 16 {
+            return Self::Large;
+        }
+        // A tile takes as long as this many matrices alone, whose loops fill vectors as they grow.
+        let (count, lanes) = (problem.count(), simd::lanes(problem.compute()));
+        let (worth, threads) =
+            (2 + m.min(n) * lanes / 256, parallel::workers(count, cost(problem, 1)));
+        let turns = |units: usize| units.div_ceil(threads);
+        if count < lanes || turns(count) < worth * turns(count.div_ceil(lanes)) {
+            Self::Alone
+        } else {
+            Self::Lanes
+        }
+    }
+}
+
+impl Kernel for OrthogonalCall {
+    fn is_served(&self) -> bool {
+        self.has_kernels()
+    }
+
+    fn run(&self, views: Slots<View>, [a, ..]: Slots<Slice>) -> Result<Slots<Owned>> {
+        let problem = &self.problem(views);
+        let (lens, compute) = (problem.output_lens(), problem.compute());
+        let [left, values, right] =
+            lens.map(|len| len.map(|len| Owned::room(problem.op, compute, len)).transpose());
+        let mut owned = [left?, values?, right?];
+        let outputs = owned.each_mut().map(|room| room.as_mut().map(Owned::output));
+        let call = &Call { problem, a: filled(a).floats(), outputs };
+        match compute {
+            _ if problem.is_empty() => {}
+            Element::F64 => run::<f64>(call)?,
+            Element::F16 | Element::BF16 | Element::F32 => run::<f32>(call)?,
+        }
+        for (output, len) in owned.iter_mut().flatten().zip(lens.into_iter().flatten()) {
+            // SAFETY: the room was reserved for this length, and the run has written all of it.
+            with_vec!(output, |vec| unsafe { vec.set_len(len) });
+        }
+        Ok(slots(owned))
+    }
+}
+
+struct Piece<'a> {
+    call: &'a Call<'a>,
+    path: Path,
+    units: Range<usize>,
+    scratch: &'a mut [u8],
+    /// The part of that before faer's.
+    own_bytes: usize,
+}
+
+impl<T: large::Scalar> Routine<T> for Piece<'_> {
+    type Output = ();
+
+    fn run<V: Vector<Lane = T>>(self) {
+        let Self { call, path, units, scratch, own_bytes } = self;
+        let (own, rest) = scratch.split_at_mut(own_bytes);
+        // SAFETY: each unit is given to one piece.
+        unsafe {
+            match path {
+                Path::Lanes => Work::<V>::new(call.problem, own).run(call, units, &mut Reflections),
+                Path::Alone => {
+                    Work::<V::Single>::new(call.problem, own).run(call, units, &mut Reflections)
+                }
+                Path::Large => Work::<V::Single>::new(call.problem, own).run(
+                    call,
+                    units,
+                    &mut large::Faer::new(call.problem, rest),
+                ),
+            }
+        }
+    }
+}
+
+fn run<T: large::Scalar + Float>(call: &Call) -> Result<()> {
+    let (problem, path) = (call.problem, Path::of(call.problem));
+    let _span = spans::orthogonal(problem, "cpu", &path).entered();
+    let lanes = if path == Path::Lanes { simd::lanes(T::ELEMENT) } else { 1 };
+    let units = problem.count().div_ceil(lanes);
+    let workers =
+        if large::is_shared(problem) { 1 } else { parallel::workers(units, cost(problem, lanes)) };
+    let own_bytes = work::scratch_bytes(problem, lanes * size_of::<T>());
+    let bytes = own_bytes.saturating_add(if path == Path::Large {
+        large::scratch_bytes::<T>(problem)
+    } else {
+        0
+    });
+    with_workspace(problem.op, bytes.saturating_mul(workers), |workspace| {
+        for_ranges_zeroed(units, workers, workspace, bytes, &|units, scratch| {
+            dispatch::<T, _>(Piece { call, path, units, scratch, own_bytes })
+        });
+        Ok(())
+    })
+}
