@@ -9,6 +9,7 @@
 mod case;
 #[path = "../steps/models.rs"]
 mod models;
+mod orthogonal;
 #[allow(dead_code)]
 #[path = "../grid/peers.rs"]
 mod peers;
@@ -48,6 +49,9 @@ struct Options {
     /// Time whole training steps instead, with our products and with Burn's `matmul`: all, or these
     #[arg(long, value_delimiter = ',', num_args = 0.., value_parser = models::MODELS.map(|model| model.name))]
     steps: Option<Vec<String>>,
+    /// Time QR, eigh and the SVD instead
+    #[arg(long)]
+    orthogonal: bool,
     /// Time no peer
     #[arg(long)]
     alone: bool,
@@ -88,6 +92,9 @@ fn main() -> Result<()> {
     println!("{}\n", if gpu { format!("{:?}", device.identity()) } else { hardware });
     if let Some(names) = &options.steps {
         return steps::run(&device, gpu, names);
+    }
+    if options.orthogonal {
+        return orthogonal::run(&device, gpu, &options.size);
     }
     // What any call costs in this runtime, and any that reads and writes a dense batch of the grid.
     let dense = Op::Lu.batch(1, gpu);

@@ -5,6 +5,7 @@
 mod case;
 mod dense;
 mod memory;
+mod orthogonal;
 mod peers;
 mod plot;
 mod timing;
@@ -107,6 +108,7 @@ fn main() -> Result<()> {
     let device =
         if cfg!(feature = "cuda") && !options.cpu { Device::new_cuda(0)? } else { Device::Cpu };
     let mut cases = dense::cases(&device, &options.size);
+    cases.extend(orthogonal::cases(&device, &options.size));
     cases.extend(tridiagonal::cases(&device, &options.size));
     cases.retain(|case| options.wants(case));
     anyhow::ensure!(!cases.is_empty(), "no case on this device matches the options");

@@ -4,7 +4,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 Run = Callable[[], object]
@@ -19,6 +19,13 @@ class Request(NamedTuple):
     batch: int
 
 
+class Part(NamedTuple):
+    """A call on a share of the batch, whose time is scaled to the whole."""
+
+    run: Run
+    share: float
+
+
 def arguments() -> tuple[str, str]:
     """Return the peer's name and device, and set JAX up for them before it is imported."""
     name, device = sys.argv[1:3]
@@ -28,8 +35,10 @@ def arguments() -> tuple[str, str]:
     return name, device
 
 
-def median_us(run: Run) -> float:
+def median_us(run: Run | Part) -> float:
     """Time warm calls of `run`, which waits for its result."""
+    if isinstance(run, Part):
+        return median_us(run.run) / run.share
     run()
     times: list[float] = []
     begin = time.perf_counter()
@@ -43,7 +52,7 @@ def median_us(run: Run) -> float:
     return statistics.median(times) * 1e6
 
 
-def serve(prepare: Callable[[Request], dict[str, Run]]) -> None:
+def serve(prepare: Callable[[Request], Mapping[str, Run | Part]]) -> None:
     """Answer each request with the times of the calls that `prepare` gives for it."""
     print("ready", flush=True)
     for line in sys.stdin:

@@ -1,7 +1,7 @@
 //! The rows for LU, Cholesky and products.
 
 mod faer_peer;
-mod verify;
+pub mod verify;
 mod work;
 
 use candle_core::{DType, Device};

@@ -20,16 +20,16 @@ pub fn sample(tensors: &[Tensor], n: usize) -> Result<Vec<Tensor>> {
     Ok(tensors.iter().map(pick).collect::<Result<_, _>>()?)
 }
 
-fn wide(x: &Tensor) -> Result<Tensor> {
+pub fn wide(x: &Tensor) -> Result<Tensor> {
     Ok(x.to_dtype(DType::F64)?)
 }
 
-fn norm(x: &Tensor) -> Result<Tensor> {
+pub fn norm(x: &Tensor) -> Result<Tensor> {
     Ok(wide(x)?.abs()?.sum(1)?.max(1)?)
 }
 
 /// LAPACK's test: `error / (scale × u)` is below 30 for every item.
-fn within(error: &Tensor, scale: &Tensor, dtype: DType) -> Result<()> {
+pub fn within(error: &Tensor, scale: &Tensor, dtype: DType) -> Result<()> {
     let unit = if dtype == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() } / 2.0;
     let ratios = (error / (scale * unit)?)?.to_vec1::<f64>()?;
     ensure!(ratios.iter().all(|&ratio| ratio < 30.0), "accuracy ratios {ratios:?}");
