@@ -420,7 +420,9 @@ fn half_types_keep_the_rule_for_signs(subject: &impl Subject) -> Result<()> {
 }
 
 fn empty_shapes_have_factors_and_gradients(subject: &impl Subject) -> Result<()> {
-    for dims in [[1, 0, 3, 3], [1, 2, 0, 0], [1, 2, 0, 3], [1, 2, 3, 0], [1, 0, 300, 2]] {
+    for dims in
+        [[1, 0, 3, 3], [1, 2, 0, 0], [1, 2, 0, 3], [1, 2, 3, 0], [1, 0, 300, 2], [1, 0, 2, 3]]
+    {
         for task in
             [Qr, Svd, Svdvals, Eigh].into_iter().filter(|&task| task != Eigh || dims[2] == dims[3])
         {

@@ -56,7 +56,9 @@ pub(crate) fn factors<T: Tensor>(
     vectors: bool,
 ) -> Outcome<T, Factors<T>> {
     let (batch, m, n) = split(a.dims());
-    let op = OrthogonalCall { name, task, vectors: vectors || a.is_tracked(), dims: [m, n] };
+    // An empty batch has nothing to decompose, whatever its matrices' shape.
+    let dims = if a.is_empty() { [0, 0] } else { [m, n] };
+    let op = OrthogonalCall { name, task, vectors: vectors || a.is_tracked(), dims };
     Ok(Factors::of(call(&op, slots([Some(&*a.walkable(batch, 2)?)]))?))
 }
 
