@@ -1,4 +1,4 @@
-//! Batched, differentiable LU, Cholesky, QR, eigh, SVD, small products and tridiagonal solves, on CPU and GPU.
+//! Batched, differentiable LU, Cholesky, QR, eigh, SVD, small products and banded solves, on CPU and GPU.
 //!
 //! - `candle`, the default feature: tensor methods for Candle. Start at its `LinalgExt`.
 //! - `burn`, with that feature: the same for Burn.
@@ -33,7 +33,8 @@ pub use batchlin_core::{
 #[cfg(feature = "candle")]
 pub mod candle {
     pub use batchlin_candle::api::{
-        Cholesky, LinalgExt, Lu, Product, Tridiagonal, grad, identity_permutation,
+        Banded, BlockTridiagonal, Cholesky, LinalgExt, Lu, Product, Tridiagonal, grad,
+        identity_permutation,
     };
 
     /// The custom ops behind the tensor methods.
@@ -46,7 +47,8 @@ pub mod candle {
 #[cfg(feature = "burn")]
 pub mod burn {
     pub use batchlin_burn::api::{
-        Cholesky, LinalgExt, Lu, PivotsExt, Product, Tridiagonal, identity_permutation,
+        Banded, BlockTridiagonal, Cholesky, LinalgExt, Lu, PivotsExt, Product, Tridiagonal,
+        identity_permutation,
     };
 }
 

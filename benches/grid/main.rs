@@ -2,6 +2,7 @@
 //!
 //! Run it with `cargo bench --bench grid -- --help`. `docs/performance.md` has the method.
 
+mod banded;
 mod case;
 mod dense;
 mod memory;
@@ -110,6 +111,7 @@ fn main() -> Result<()> {
     let mut cases = dense::cases(&device, &options.size);
     cases.extend(orthogonal::cases(&device, &options.size));
     cases.extend(tridiagonal::cases(&device, &options.size));
+    cases.extend(banded::cases(&device, &options.size));
     cases.retain(|case| options.wants(case));
     anyhow::ensure!(!cases.is_empty(), "no case on this device matches the options");
 

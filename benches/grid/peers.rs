@@ -46,8 +46,9 @@ pub const CUSPARSE: Program = Program {
     language: Language::Cuda("cusparse"),
 };
 
-/// The request loops that the programs share.
-const SHARED: [(&str, &str); 2] = [
+/// What the programs share.
+const SHARED: [(&str, &str); 3] = [
+    ("sparse.h", include_str!("../peers/sparse.h")),
     ("serve.py", include_str!("../peers/serve.py")),
     ("serve.h", include_str!("../peers/serve.h")),
 ];

@@ -1,16 +1,6 @@
 // cuSPARSE's batched tridiagonal solvers, in place, on the tridiagonal rows of the grid. Their
 // workspace is allocated outside the timed call.
-#include <cusparse.h>
-
-#include "serve.h"
-
-// Calls the routine of cuSPARSE for T.
-#define SPARSE(name, ...)             \
-  if constexpr (sizeof(T) == 4) {     \
-    OK(cusparseS##name(__VA_ARGS__)); \
-  } else {                            \
-    OK(cusparseD##name(__VA_ARGS__)); \
-  }
+#include "sparse.h"
 
 template <class T>
 void time_case(cusparseHandle_t handle, const std::string& op, int m, int batch) {

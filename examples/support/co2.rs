@@ -16,17 +16,25 @@ pub const AT_ZERO: [f64; TERMS] = [1., 0., 0., 1., 0., 1.];
 
 /// `(year, value)` in order of time, for at least `least` rows.
 pub fn read_series(file: Option<&Path>, least: usize) -> Result<Vec<(f64, f64)>> {
+    read(file, least, 2)
+}
+
+/// The same, with NaN for each row that has a date and no value.
+pub fn read_with_gaps(file: Option<&Path>, least: usize) -> Result<Vec<(f64, f64)>> {
+    read(file, least, 1)
+}
+
+fn read(file: Option<&Path>, least: usize, needed: usize) -> Result<Vec<(f64, f64)>> {
     let mut series = Vec::new();
-    let rows = table::read(file, include_str!("../data/co2.csv"), &["date", "co2"])?;
+    let rows =
+        table::read_with_gaps(file, include_str!("../data/co2.csv"), &["date", "co2"], needed)?;
     for (row, date) in rows.iter().zip(dates::read(&rows, 0)?) {
         let days = date.duration_since(Date::constant(2000, 1, 1)).as_hours() / 24;
-        series.push((2000.0 + days as f64 / 365.25, row.number(1)?));
+        let value = if row.is_missing(1) { f64::NAN } else { row.number(1)? };
+        series.push((2000.0 + days as f64 / 365.25, value));
     }
-    ensure!(
-        series.len() >= least,
-        "expected at least {least} rows with a value, got {}",
-        series.len()
-    );
+    let known = series.iter().filter(|row| !row.1.is_nan()).count();
+    ensure!(known >= least, "expected at least {least} rows with a value, got {known}");
     series.sort_by(|a, b| a.0.total_cmp(&b.0));
     Ok(series)
 }

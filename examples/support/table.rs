@@ -28,6 +28,10 @@ impl Row {
         &self.cells[column].text
     }
 
+    pub fn is_missing(&self, column: usize) -> bool {
+        MISSING.contains(&self.text(column).to_lowercase().as_str())
+    }
+
     /// Where a cell is, for a message.
     pub fn place(&self, column: usize) -> String {
         format!("line {}, column {}", self.line, self.cells[column].column)
@@ -92,6 +96,16 @@ fn key(name: &str) -> String {
 
 /// The rows of `file`, or else of `embedded`, that have a value in each of `columns`.
 pub fn read(file: Option<&Path>, embedded: &str, columns: &[&str]) -> Result<Vec<Row>> {
+    read_with_gaps(file, embedded, columns, columns.len())
+}
+
+/// The same, where only the first `needed` columns must have a value.
+pub fn read_with_gaps(
+    file: Option<&Path>,
+    embedded: &str,
+    columns: &[&str],
+    needed: usize,
+) -> Result<Vec<Row>> {
     let text = match file {
         Some(file) => &std::fs::read_to_string(file)
             .with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?,
@@ -99,9 +113,8 @@ pub fn read(file: Option<&Path>, embedded: &str, columns: &[&str]) -> Result<Vec
     };
     for delimiter in *b",;\t" {
         let Some(rows) = below_header(text, delimiter, columns)? else { continue };
-        let is_missing = |cell: &Cell| MISSING.contains(&cell.text.to_lowercase().as_str());
         let (skipped, mut rows): (Vec<_>, _) =
-            rows.into_iter().partition(|row| row.cells.iter().any(is_missing));
+            rows.into_iter().partition(|row| (0..needed).any(|column| row.is_missing(column)));
         if let (Some(_), Some(first)) = (file, skipped.first()) {
             eprintln!(
                 "rows skipped for a missing value: {}, from line {}",

@@ -12,6 +12,7 @@ macro_rules! source {
     };
 }
 
+pub mod banded;
 pub mod cholesky;
 pub mod lu;
 pub mod orthogonal;

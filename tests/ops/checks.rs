@@ -172,6 +172,10 @@ pub fn masked_bad_items_get_zero<C: Case>(
     })
 }
 
+fn twice_differentiable<C: Case>(cases: fn() -> Vec<C>, most: usize) -> Vec<(C, usize)> {
+    with_sizes(cases, most).into_iter().filter(|(case, _)| case.has_second_derivatives()).collect()
+}
+
 fn weighted_sum(x: &Tensor) -> Result<Tensor> {
     Ok((x * tensor(weights(x.elem_count()), x.shape(), x.dtype(), x.device())?)?.sum_all()?)
 }
@@ -196,7 +200,7 @@ fn gradients_of_penalties<C: Case>(
     loss: fn(&Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<()> {
     let batches = [TWO, [[1, 1], [1, 2], [1, 1], [1, 2]], [[1, 2], [1, 1], [1, 2], [1, 1]]];
-    each(with_sizes(cases, 2), |(case, n)| {
+    each(twice_differentiable(cases, 2), |(case, n)| {
         batches.iter().try_for_each(|batches| {
             let operands = case.operands(&mut generator(n), n, batches)?;
             let start = variables(&operands, device)?;
@@ -229,7 +233,7 @@ pub fn masked_bad_items_get_zero_second_derivatives<C: Case>(
     device: &Device,
 ) -> Result<()> {
     with_second_derivatives(|| {
-        each(with_sizes(cases, 1), |(case, n)| {
+        each(twice_differentiable(cases, 1), |(case, n)| {
             let variables = variables(&with_bad_items(case, n)?, device)?;
             let result = case.candle(&variables)?.reshape((4, ()))?;
             let wanted =

@@ -25,6 +25,10 @@ pub trait Case: Copy + Debug + Send + Sync {
     fn roundings(self, n: usize) -> f64;
     /// The size of the terms in a result or a gradient that may cancel to less, or else 0.
     fn terms(self) -> f64;
+    /// Whether Candle can go backward through its gradients.
+    fn has_second_derivatives(self) -> bool {
+        true
+    }
 
     fn candle(self, operands: &[Tensor]) -> candle_core::Result<Tensor>;
     #[cfg(feature = "burn")]

@@ -45,6 +45,12 @@ macro_rules! check_everywhere {
     };
 }
 
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod banded;
+mod bands;
 mod checks;
 mod cholesky;
 mod frameworks;
@@ -63,6 +69,3 @@ mod kit;
 #[allow(dead_code)]
 #[path = "../dense/reference.rs"]
 mod reference;
-#[allow(unused_macros)]
-#[path = "../support/mod.rs"]
-mod support;

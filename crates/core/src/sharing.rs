@@ -5,7 +5,12 @@ use crate::{Batch, Dims, Outcome, Tensor};
 
 /// One of each of the matrices in `x`, which may be a view that repeats them.
 pub(crate) fn distinct<T: Tensor>(x: &T) -> Outcome<T> {
-    let batch = &x.dims()[..x.rank() - 2];
+    distinct_items(x, 2)
+}
+
+/// The same for items of any `rank`.
+pub(crate) fn distinct_items<T: Tensor>(x: &T, rank: usize) -> Outcome<T> {
+    let batch = &x.dims()[..x.rank() - rank];
     let own = |(dim, &len)| if len > 1 && x.can_drop_repeats(dim) { 1 } else { len };
     let dims: Dims = batch.iter().enumerate().map(own).collect();
     if dims[..] == *batch || x.is_empty() { Ok(x.clone()) } else { x.once(&dims) }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use tracing::{Span, debug_span};
 
-use crate::ops::{cholesky, orthogonal, product, weigh};
+use crate::ops::{banded, cholesky, orthogonal, product, weigh};
 use crate::tridiagonal::{Problem, Routine};
 use crate::{Element, Job, PivotJob};
 
@@ -130,6 +130,22 @@ pub fn tridiagonal(
         complex = problem.complex,
         method = ?problem.method,
         task = ?routine,
+        ?kernel,
+    )
+}
+
+/// For a task on banded or block-tridiagonal systems.
+pub fn banded(problem: &banded::Problem, device: &str, kernel: &dyn Debug) -> Span {
+    debug_span!(
+        target: "batchlin",
+        "banded",
+        op = problem.op,
+        device,
+        dtype = ?problem.element,
+        batch = problem.count(),
+        profile = ?problem.profile,
+        sides = problem.sides(),
+        task = ?problem.task,
         ?kernel,
     )
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 
 use batchlin_core::find_kernel;
+use batchlin_core::ops::banded::BandedCall;
 use batchlin_core::ops::cholesky::CholeskyCall;
 use batchlin_core::ops::lu::LuCall;
 use batchlin_core::ops::orthogonal::OrthogonalCall;
@@ -18,7 +19,7 @@ pub fn kernel(op: &dyn Any) -> Option<&dyn Kernel> {
     find_kernel!(
         op,
         dyn Kernel,
-        [LuCall, ProductCall, CholeskyCall, Pivots, Bands, OrthogonalCall, WeighCall]
+        [LuCall, ProductCall, CholeskyCall, Pivots, Bands, BandedCall, OrthogonalCall, WeighCall]
     )
     .filter(|op| op.is_served())
 }

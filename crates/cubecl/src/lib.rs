@@ -11,6 +11,7 @@
 // Their `&&` may evaluate both sides, so a read that needs a guard stands in an `if` of its own.
 #![allow(clippy::collapsible_if)]
 
+mod banded;
 mod cholesky;
 mod kernel;
 mod launch;

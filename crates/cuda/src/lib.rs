@@ -3,6 +3,7 @@
 //! This crate is internal. Depend on `batchlin`, whose re-exports are the stable API.
 
 pub mod api;
+mod banded;
 mod cholesky;
 mod kernel;
 mod lu;

@@ -1,5 +1,6 @@
 //! The public names: their docs, and forwards to core's operations.
 
+mod banded;
 mod cholesky;
 mod forward;
 mod linalg;
@@ -8,6 +9,7 @@ mod pivots;
 mod product;
 mod tridiagonal;
 
+pub use banded::{Banded, BlockTridiagonal};
 pub use cholesky::Cholesky;
 pub use linalg::LinalgExt;
 pub use lu::Lu;

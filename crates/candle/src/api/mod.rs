@@ -1,5 +1,6 @@
 //! The public names: their docs, and forwards to core's operations.
 
+mod banded;
 mod cholesky;
 mod grad;
 mod linalg;
@@ -9,6 +10,7 @@ mod pivots;
 mod product;
 mod tridiagonal;
 
+pub use banded::{Banded, BlockTridiagonal};
 pub use cholesky::Cholesky;
 pub use grad::grad;
 pub use linalg::LinalgExt;

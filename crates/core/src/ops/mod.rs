@@ -1,5 +1,6 @@
 //! The operations: each with its signature, its derivative and its handle for any framework.
 
+pub mod banded;
 pub mod cholesky;
 pub mod least_squares;
 pub mod lu;

@@ -4,10 +4,10 @@
 use batchlin_core::Triangle;
 use num_traits::AsPrimitive;
 
-use super::determinant::Product;
 use super::factors::Factors;
 use super::regime::Regime;
 use crate::simd::{Float, MAX_LANES, Vector};
+use crate::tile::scaled::Product;
 use crate::tile::{Team, Tile};
 
 /// The inverse is found times the determinant, if that has an exponent in this range, and else times

@@ -4,9 +4,10 @@ use batchlin_core::{Source, Triangle};
 use num_traits::AsPrimitive;
 
 use super::blocks;
-use super::determinant::{Product, plain_product};
+use super::determinant::plain_product;
 use super::regime::Regime;
 use crate::simd::Vector;
+use crate::tile::scaled::Product;
 use crate::tile::{Part, Team, Tile};
 
 pub(super) struct Factors<'a, R: Regime> {

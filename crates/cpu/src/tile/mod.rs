@@ -3,6 +3,7 @@
 pub(crate) mod ahead;
 pub(crate) mod block;
 pub(crate) mod product;
+pub(crate) mod scaled;
 pub(crate) mod scratch;
 pub(crate) mod substitute;
 pub(crate) mod transfer;
