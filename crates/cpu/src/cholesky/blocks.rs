@@ -13,7 +13,7 @@ use super::call::Call;
 use super::substitute::mean;
 use crate::parallel;
 use crate::simd::{Float, Vector};
-use crate::tile::ahead::Ahead;
+use crate::tile::ahead::{Ahead, Lookout};
 use crate::tile::block::{Block, copy_rows};
 use crate::tile::product::add_product;
 use crate::tile::scratch::{self, carve};
@@ -40,7 +40,7 @@ pub(super) fn sharers(n: usize) -> usize {
 
 /// Turns the upper triangle of a block of `n` rows into its `U`, with zeros below. Returns info.
 #[inline(always)]
-fn factor_block<V: Vector>(block: &mut [V::Lane], n: usize) -> usize {
+fn factor_block<V: Vector>(block: &mut [V::Lane], n: usize, mut ahead: Ahead) -> usize {
     let (across, end) = (SIDE / V::LANES, n.div_ceil(V::LANES));
     for top in (0..n).step_by(HEIGHT) {
         let (rows, first) = (top..n.min(top + HEIGHT), top / V::LANES);
@@ -58,6 +58,7 @@ fn factor_block<V: Vector>(block: &mut [V::Lane], n: usize) -> usize {
             )
         };
         for i in rows {
+            ahead.fetch();
             let (above, own) = block.split_at_mut(i * SIDE);
             let (above, own): (&[V::Lane], &mut [V]) = (above, cast_slice_mut(&mut own[..SIDE]));
             let first = i / V::LANES;
@@ -134,7 +135,9 @@ impl<V: Vector> Matrix<'_, V> {
                 copy_rows::<V>(own, self.result.from(top, left), dims);
                 return 0;
             }
-            let info = factor_block::<V>(block, rows);
+            let lookout =
+                Lookout::new::<V::Single>(self.call.a, layout, self.call.results[0], self.n);
+            let info = factor_block::<V>(block, rows, lookout.at(self.item).after(top));
             transpose::<V>(
                 (block.as_ptr(), SIDE),
                 (self.result.from(top, top).start, self.n),

@@ -13,6 +13,7 @@ use super::substitute::{Entries, factor, solve, substitute};
 use crate::simd::{Float, Vector};
 use crate::storage::Input;
 use crate::tile::Tile;
+use crate::tile::ahead::Lookout;
 use crate::tile::scratch::{self, carve};
 use crate::tile::transfer::{read_lanes, write_lanes};
 
@@ -114,11 +115,13 @@ pub(super) unsafe fn run<V: Vector>(call: &Call, groups: Range<usize>, scratch: 
     let (l, x, y) =
         (&mut Tile::new(l, n, n), &mut Tile::new(x, n, sides), &mut Tile::new(y, side, side));
     let grad = (call.grad, problem.grad.as_ref());
+    let factors = call.results[0].filter(|_| problem.task == Task::Factor);
+    let lookout = Lookout::new::<V>(call.a, &problem.a.layout, factors, n);
     for group in groups {
         let items = &(group * V::LANES..count.min((group + 1) * V::LANES));
         read((Some(call.a), Some(&problem.a)), items, l);
         read((call.b, problem.b.as_ref()), items, x);
-        let info = if problem.factoring { factor(l) } else { V::zero() };
+        let info = if problem.factoring { factor(l, lookout.at(items.start)) } else { V::zero() };
         let mut number = [V::of(1.0)];
         let result = match problem.task {
             Task::Factor => {

@@ -2,6 +2,7 @@
 
 use crate::simd::Vector;
 use crate::tile::Tile;
+use crate::tile::ahead::Ahead;
 
 /// `start - Σ a b`.
 #[inline(always)]
@@ -19,12 +20,13 @@ pub(super) fn mean<V: Vector>(a: V, b: V) -> V {
 }
 
 /// Factors the symmetric part of `a` in place, and returns info. Lanes that fail become NaN.
-pub(super) fn factor<V: Vector>(a: &mut Tile<V>) -> V {
+pub(super) fn factor<V: Vector>(a: &mut Tile<V>, mut ahead: Ahead) -> V {
     V::vectorize(
         #[inline(always)]
         || {
             let (n, mut info) = (a.rows, V::zero());
             for j in 0..n {
+                ahead.fetch();
                 let (own, below) = a.data[j * n..].split_at_mut(n);
                 let pivot = remainder(own[j], &own[..j], &own[..j]);
                 let is_good = V::and(pivot.gt(V::zero()), V::of(f64::INFINITY).gt(pivot));

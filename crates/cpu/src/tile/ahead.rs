@@ -35,6 +35,15 @@ impl Ahead {
         }
     }
 
+    /// What is left after this many runs.
+    #[inline(always)]
+    pub fn after(self, runs: usize) -> Self {
+        let skip = |place: *const u8| {
+            place.wrapping_add(if place.is_null() { 0 } else { runs * self.run })
+        };
+        Self { places: self.places.map(skip), left: self.left.saturating_sub(runs), ..self }
+    }
+
     /// Fetches the next run.
     #[inline(always)]
     pub fn fetch(&mut self) {
