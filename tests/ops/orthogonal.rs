@@ -237,7 +237,7 @@ fn every_family_is_factored_stably(subject: &impl Subject) -> Result<()> {
                 [2, 7],
                 [20, 18],
                 [18, 40],
-                [300, 2],
+                [600, 2],
                 [3, 1001],
                 [700, 70],
                 [70, 300],
@@ -333,7 +333,7 @@ fn a_bad_item_is_nan_and_leaves_the_others_their_bits(subject: &impl Subject) ->
     let sizes = [3, 18, 8, 70, 257].into_iter().take(if subject.is_thorough() { 5 } else { 2 });
     let squares = sizes.flat_map(|n| [Qr, Eigh, Svd].map(|task| (task, [n, n])));
     each(
-        squares.chain([(Qr, [3, 5]), (Svd, [5, 3]), (Svd, [3, 5]), (Qr, [301, 3])]),
+        squares.chain([(Qr, [3, 5]), (Svd, [5, 3]), (Svd, [3, 5]), (Qr, [45, 9]), (Qr, [601, 3])]),
         |(task, [m, n])| {
             let (rng, count) = (&mut generator(n), if n > 20 { 4 } else { 37 });
             let mut items: Vec<_> = (0..count).map(|_| random(rng, m, n)).collect();

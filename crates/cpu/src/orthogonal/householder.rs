@@ -1,43 +1,28 @@
 //! Reductions by reflections, one at a time.
 
 use batchlin_core::ops::orthogonal::Task;
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::sweeps;
+use super::wide::{self, Reflection};
 use super::work::{Method, Work, power, range, sign};
-use crate::simd::Vector;
+use crate::simd::{MAX_LANES, Vector, dispatch};
 
 /// The method for small matrices.
 pub(super) struct Reflections;
 
-/// Of the whole chunks of `N`, in as many interleaved sums, and what is left of each.
+/// Interleaved sums do not wait for one another.
 #[inline(always)]
-fn chunked<'a, V: Vector, const N: usize>(x: &'a [V], y: &'a [V]) -> (V, &'a [V], &'a [V]) {
+fn dot<V: Vector>(x: &[V], y: &[V]) -> V {
     let ((x, x_rest), (y, y_rest), mut sums) =
-        (x.as_chunks::<N>(), y.as_chunks::<N>(), [V::zero(); N]);
+        (x.as_chunks::<4>(), y.as_chunks::<4>(), [V::zero(); 4]);
     for (x, y) in x.iter().zip(y) {
-        for at in 0..N {
+        for at in 0..4 {
             sums[at] = x[at].mul_add(y[at], sums[at]);
         }
     }
-    // Left to itself, the compiler makes the loop's vectors as narrow as the last step below.
-    if V::LANES == 1 && N > 4 {
-        sums = std::hint::black_box(sums);
-    }
-    for half in [8, 4, 2, 1] {
-        for at in 0..if half < N { half } else { 0 } {
-            sums[at] = sums[at] + sums[at + half];
-        }
-    }
-    (sums[0], x_rest, y_rest)
-}
-
-/// Interleaved sums do not wait for one another, and for a matrix alone they fill a vector.
-#[inline(always)]
-fn dot<V: Vector>(x: &[V], y: &[V]) -> V {
-    let (long, x, y) = if x.len() >= 32 { chunked::<V, 16>(x, y) } else { (V::zero(), x, y) };
-    let (short, x, y) = chunked::<V, 4>(x, y);
-    let mut sum = long + short;
-    for (&x, &y) in x.iter().zip(y) {
+    let mut sum = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+    for (&x, &y) in x_rest.iter().zip(y_rest) {
         sum = x.mul_add(y, sum);
     }
     sum
@@ -61,28 +46,30 @@ fn reflector<V: Vector>(x: &mut [V]) -> (V, V) {
     (V::select(is_needed, beta, head), V::select(is_needed, V::of(-1.0) / (beta * x[0]), V::zero()))
 }
 
-/// Reflects the last entries of `columns`, which have `rows` each.
+/// From the left, reflects the last entries of `columns`, which have `rows` each. From the
+/// right, it reflects their last rows, for which `sums` has room.
 #[inline(always)]
-fn from_left<V: Vector>(columns: &mut [V], rows: usize, v: &[V], gain: V) {
-    if V::any(gain.gt(V::zero())) {
-        for column in columns.chunks_exact_mut(rows) {
-            let column = &mut column[rows - v.len()..];
-            subtract(column, gain * dot(v, column), v);
-        }
+fn reflect<V: Vector>(columns: &mut [V], rows: usize, v: &[V], gain: V, sums: Option<&mut [V]>) {
+    let len = sums.as_ref().map_or(v.len(), |sums| sums.len());
+    if !V::any(gain.gt(V::zero())) {
+        return;
     }
-}
-
-/// Reflects the last rows of as many `columns` as `v` has entries. `sums` has room for those rows.
-#[inline(always)]
-fn from_right<V: Vector>(columns: &mut [V], rows: usize, v: &[V], gain: V, sums: &mut [V]) {
-    if V::any(gain.gt(V::zero())) {
-        let top = rows - sums.len();
+    if V::LANES == 1 && len >= MAX_LANES {
+        let (columns, v, sums) = (cast_slice_mut(columns), cast_slice(v), sums.map(cast_slice_mut));
+        dispatch(Reflection { columns, rows, v, gain: gain.lanes()[0], sums })
+    } else if let Some(sums) = sums {
         sums.fill(V::zero());
         for (column, &weight) in columns.chunks_exact(rows).zip(v) {
-            subtract(sums, -weight, &column[top..]);
+            subtract(sums, -weight, &column[rows - len..]);
         }
         for (column, &weight) in columns.chunks_exact_mut(rows).zip(v) {
-            subtract(&mut column[top..], gain * weight, sums);
+            subtract(&mut column[rows - len..], gain * weight, sums);
+        }
+    } else {
+        for column in columns.chunks_exact_mut(rows) {
+            let column = &mut column[rows - len..];
+            let sum = if len >= MAX_LANES { wide::dot(v, column) } else { dot(v, column) };
+            subtract(column, gain * sum, v);
         }
     }
 }
@@ -97,7 +84,7 @@ fn expand<V: Vector>(x: &mut [V], rows: usize, gains: &[V], shift: usize) {
                 let (before, columns) = x[..(gains.len() + 1) * rows].split_at_mut((k + 1) * rows);
                 columns[..rows].fill(V::zero());
                 columns[k + shift] = V::of(1.0);
-                from_left(columns, rows, &before[k * rows + k + shift..], gain);
+                reflect(columns, rows, &before[k * rows + k + shift..], gain, None);
             }
             x[..rows].fill(V::zero());
             x[0] = V::of(1.0);
@@ -118,7 +105,7 @@ fn reduce<V: Vector>(work: &mut Work<V>) {
                 let (v, sums) = (&mut before[k * m + k..], &mut tile[..m - k - 1]);
                 if task != Task::Eigh {
                     (d[k], gains[k]) = reflector(v);
-                    from_left(rest, m, v, gains[k]);
+                    reflect(rest, m, v, gains[k], None);
                 } else {
                     d[k] = v[0];
                 }
@@ -137,9 +124,9 @@ fn reduce<V: Vector>(work: &mut Work<V>) {
                 }
                 (e[k], gains[steps + k]) = reflector(v);
                 if task == Task::Eigh {
-                    from_left(rest, m, v, gains[steps + k]);
+                    reflect(rest, m, v, gains[steps + k], None);
                 }
-                from_right(rest, m, v, gains[steps + k], sums);
+                reflect(rest, m, v, gains[steps + k], Some(sums));
             }
         },
     )

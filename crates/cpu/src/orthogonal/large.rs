@@ -33,6 +33,9 @@ impl Scalar for f64 {}
 
 /// The columns of a panel of QR.
 const PANEL: usize = 32;
+/// The rows that check a result. They miss an error of three times the limit about once in 100,000 columns, and
+/// one of ten times once in 10¹³.
+const PROBES: usize = 16;
 
 /// Whether threads share each matrix. That turns on its size alone, as its bits might on this.
 pub(super) fn is_shared(problem: &Problem) -> bool {
@@ -168,31 +171,46 @@ impl<V: Vector<Lane: Scalar>> Method<V> for Faer<'_> {
 
 impl Faer<'_> {
     /// LAPACK's tests, with a third of their limit. The tile holds the matrix.
+    ///
+    /// Whole products would add a third to the time. Rows of noise with variance 1 times an error `E` give the
+    /// length of each of its columns, and `√n` times that bounds the 1-norm.
     fn is_accurate<V: Vector<Lane: Scalar>>(&mut self, work: &mut Work<V>) -> bool {
         let (dims @ [n, _], is_svd, par) = (work.dims, work.task == Task::Svd, self.par);
         let (a, u) =
             (matrix(work.tile, dims), matrix(&mut work.x[if is_svd { n } else { 0 }..], dims));
         let own = is_svd.then(|| matrix(work.y, dims));
         let (a, u, v) = (a.rb(), u.rb(), own.as_ref().map_or(u.rb(), |own| own.rb()));
-        let (mut room, _) = temp_mat_zeroed::<V::Lane, _, _>(n, n, stack(self.memory));
-        let mut product = room.as_mat_mut();
-        // The 1-norm, or infinity for NaN.
-        let norm = |entry: &dyn Fn(usize, usize) -> V::Lane| {
-            let column =
-                |j| (0..n).map(|i| entry(i, j).as_().abs()).sum::<f64>().min(f64::INFINITY);
-            (0..n).map(column).fold(0.0, f64::max)
+        let (mut room, _) = temp_mat_zeroed::<V::Lane, _, _>(3 * PROBES, n, stack(self.memory));
+        let (mut noise, rest) = room.as_mat_mut().split_at_row_mut(PROBES);
+        let ((mut first, mut second), mut state) = (rest.split_at_row_mut(PROBES), 1u64);
+        for at in 0..PROBES * n {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            noise[(at / n, at % n)] =
+                Float::of(state as i64 as f64 / i64::MAX as f64 * 3f64.sqrt());
+        }
+        let limit =
+            5.0 * <V::Lane as num_traits::Float>::epsilon().as_() * ((n * PROBES) as f64).sqrt();
+        let times = |to: MatMut<V::Lane>, x: MatRef<V::Lane>, y: MatRef<V::Lane>| {
+            matmul(to, Accum::Replace, x, y, Float::of(1.0), par)
         };
-        let limit = 5.0 * n as f64 * <V::Lane as num_traits::Float>::epsilon().as_();
-        let mut is_near = |x: MatRef<V::Lane>,
-                           y: MatRef<V::Lane>,
-                           size: f64,
-                           expected: &dyn Fn(usize, usize) -> V::Lane| {
-            matmul(product.rb_mut(), Accum::Replace, x, y, Float::of(1.0), par);
-            norm(&|i, j| product[(i, j)] - expected(i, j)) <= limit * size
+        // Whether `x y` is `U` times the values, or else the identity.
+        let mut is_near = |x, y, size: f64, is_residual: bool| {
+            times(first.rb_mut(), noise.rb(), x);
+            times(second.rb_mut(), first.rb(), y);
+            if is_residual {
+                times(first.rb_mut(), noise.rb(), u);
+            }
+            (0..n).all(|j| {
+                let expected = |i| {
+                    if is_residual { first[(i, j)] * work.d[j].lanes()[0] } else { noise[(i, j)] }
+                };
+                let squares = (0..PROBES).map(|i| (second[(i, j)] - expected(i)).as_().powi(2));
+                squares.sum::<f64>().sqrt() <= limit * size
+            })
         };
-        let identity = &|i, j| Float::of(f64::from(i == j));
-        is_near(a, v, norm(&|i, j| a[(i, j)]), &|i, j| u[(i, j)] * work.d[j].lanes()[0])
-            && is_near(u.transpose(), u, 1.0, identity)
-            && (!is_svd || is_near(v.transpose(), v, 1.0, identity))
+        let norm = a.col_iter().map(|column| column.norm_l1().as_()).fold(0.0, f64::max);
+        is_near(a, v, norm, true)
+            && is_near(u.transpose(), u, 1.0, false)
+            && (!is_svd || is_near(v.transpose(), v, 1.0, false))
     }
 }

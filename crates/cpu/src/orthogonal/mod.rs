@@ -1,11 +1,12 @@
 //! QR, eigendecompositions and SVDs, by the method in core's `problem.rs`.
 //!
-//! Small matrices go one a lane. A few of them go alone through the same code, which gives the same
-//! bits. Larger ones are scaled, sorted and signed here, and factored with faer.
+//! Small matrices go one a lane. A few of them go alone, with the same sums in the same order, and so the
+//! same bits. Larger ones are scaled, sorted and signed here, and factored with faer.
 
 mod householder;
 mod large;
 mod sweeps;
+mod wide;
 mod work;
 
 use std::ops::Range;
@@ -19,6 +20,9 @@ use crate::pages::{for_ranges_zeroed, with_workspace};
 use crate::simd::{self, Float, Routine, Vector, dispatch};
 use crate::tensors::{Kernel, Owned, Slice};
 use crate::{parallel, with_vec};
+
+/// The rows up to which QR stays whole. Blocks of rows would double the work of four rows a column.
+const ROWS: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Path {
@@ -42,8 +46,9 @@ impl Path {
         }
         // A tile takes as long as this many matrices alone, whose loops fill vectors as they grow.
         let (count, lanes) = (problem.count(), simd::lanes(problem.compute()));
+        let reach = m.min(n) + if problem.task == Task::Qr { m } else { 0 };
         let (worth, threads) =
-            (2 + m.min(n) * lanes / 256, parallel::workers(count, cost(problem, 1)));
+            (2 + reach * lanes / 256, parallel::workers(count, cost(problem, 1)));
         let turns = |units: usize| units.div_ceil(threads);
         if count < lanes || turns(count) < worth * turns(count.div_ceil(lanes)) {
             Self::Alone
@@ -55,7 +60,7 @@ impl Path {
 
 impl Kernel for OrthogonalCall {
     fn is_served(&self) -> bool {
-        self.has_kernels()
+        self.has_kernels() || self.is_qr_within(ROWS)
     }
 
     fn run(&self, views: Slots<View>, [a, ..]: Slots<Slice>) -> Result<Slots<Owned>> {

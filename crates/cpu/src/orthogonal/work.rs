@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use batchlin_core::Real;
 use batchlin_core::ops::orthogonal::{self, Problem, Task};
+use bytemuck::{cast_slice, cast_slice_mut};
 use num_traits::{AsPrimitive, Float as _};
 
-use crate::simd::Vector;
+use super::wide::Transposition;
+use crate::simd::{MAX_LANES, Vector, dispatch};
 use crate::storage::{Input, Output};
 use crate::tile::Tile;
 use crate::tile::scratch::{self, carve};
@@ -92,6 +94,25 @@ fn unit<V: Vector>(largest: V) -> V {
     larger(V::splat(V::Lane::min_positive_value()), exact)
 }
 
+/// Fills `to` with the transpose of the first `len` entries of lines that start `pitch` apart.
+#[inline(always)]
+fn turn<V: Vector>(from: &[V], [pitch, len]: [usize; 2], to: &mut [V], lines: usize) {
+    let to = &mut to[..lines * len];
+    if V::LANES == 1 && len.min(lines) >= MAX_LANES {
+        return dispatch::<V::Lane, _>(Transposition {
+            from: cast_slice(from),
+            pitch,
+            len,
+            to: cast_slice_mut(to),
+        });
+    }
+    for (j, line) in to.chunks_exact_mut(lines).enumerate() {
+        for (i, entry) in line.iter_mut().enumerate() {
+            *entry = from[i * pitch + j];
+        }
+    }
+}
+
 impl<'a, V: Vector> Work<'a, V> {
     pub fn new(problem: &Problem, scratch: &'a mut [u8]) -> Self {
         let [x, y, d, e, gains, tile, scales] = carve(scratch, scratch_lens(problem));
@@ -119,26 +140,23 @@ impl<'a, V: Vector> Work<'a, V> {
         (self.largest, self.poison) = (V::zero(), V::zero());
         self.scales.fill(V::zero());
         for row in self.tile.chunks_exact(n) {
-            let mut poison = V::zero();
             for (largest, &entry) in self.scales.iter_mut().zip(row) {
-                (*largest, poison) =
-                    (larger(*largest, entry.abs()), entry.mul_add(V::zero(), poison));
+                *largest = entry.mul_add(V::zero(), larger(*largest, entry.abs()));
             }
-            self.poison = self.poison + poison;
         }
         for &largest in self.scales.iter() {
             self.largest = larger(self.largest, largest);
+            self.poison = largest.mul_add(V::zero(), self.poison);
         }
-        let is_finite = self.poison.eq(V::zero());
-        for (j, column) in self.x.chunks_exact_mut(m).take(n).enumerate() {
-            self.scales[j] =
-                unit(if self.task == Task::Qr { self.scales[j] } else { self.largest });
-            let scale = V::of(1.0) / self.scales[j];
-            for (i, entry) in column.iter_mut().enumerate() {
-                let mut own = self.tile[i * n + j] * scale;
-                if self.task == Task::Eigh {
-                    own = (own + self.tile[j * n + i] * scale) * V::of(0.5);
-                }
+        turn(self.tile, [n, n], self.x, m);
+        let (is_finite, is_eigh) = (self.poison.eq(V::zero()), self.task == Task::Eigh);
+        let columns = self.x.chunks_exact_mut(m).zip(self.tile.chunks_exact(m));
+        for ((column, mirror), own) in columns.zip(self.scales.iter_mut()) {
+            *own = unit(if self.task == Task::Qr { *own } else { self.largest });
+            let scale = V::of(1.0) / *own;
+            for (entry, &mirror) in column.iter_mut().zip(mirror) {
+                let own = *entry * scale;
+                let own = if is_eigh { (own + mirror * scale) * V::of(0.5) } else { own };
                 *entry = V::select(is_finite, own, V::zero());
             }
         }
@@ -150,23 +168,26 @@ impl<'a, V: Vector> Work<'a, V> {
     #[inline(always)]
     fn triangle(&mut self) {
         let [m, n] = self.dims;
+        let poison = self.poison;
+        turn(self.x, [m, self.d.len()], self.tile, n);
         for (i, (row, &diagonal)) in self.tile.chunks_exact_mut(n).zip(self.d.iter()).enumerate() {
-            row[..i].fill(self.poison);
-            row[i] = diagonal.abs().mul_add(self.scales[i], self.poison);
-            for j in i + 1..n {
-                row[j] = self.x[j * m + i] * sign(diagonal) * self.scales[j] + self.poison;
+            row[..i].fill(poison);
+            row[i] = diagonal;
+            for (entry, &scale) in row[i..].iter_mut().zip(&self.scales[i..]) {
+                *entry = *entry * sign(diagonal) * scale + poison;
             }
         }
     }
 
     #[inline(always)]
     fn basis(&mut self) {
-        let (m, k) = (self.dims[0], self.d.len());
-        for (j, (column, &diagonal)) in self.x[m..].chunks_exact(m).zip(self.d.iter()).enumerate() {
-            for (i, &entry) in column.iter().enumerate() {
-                self.tile[i * k + j] = entry.mul_add(sign(diagonal), self.poison);
+        let (m, poison) = (self.dims[0], self.poison);
+        for (column, &diagonal) in self.x[m..].chunks_exact_mut(m).zip(self.d.iter()) {
+            for entry in column {
+                *entry = entry.mul_add(sign(diagonal), poison);
             }
         }
+        turn(&self.x[m..], [m, m], self.tile, self.d.len());
     }
 
     /// Leaves each value's place in `e`, and the sorted values in the tile.
@@ -217,14 +238,14 @@ impl<'a, V: Vector> Work<'a, V> {
         }
     }
 
-    /// Puts sorted vectors into the tile, with these strides between them and within one.
-    fn arrange(tile: &mut [V], vectors: &[V], places: &[V], [between, within]: [usize; 2]) {
-        let tile: &mut [V::Lane] = bytemuck::cast_slice_mut(tile);
-        for (vector, places) in vectors.chunks_exact(places.len()).zip(places) {
-            for (lane, place) in places.lanes().iter().enumerate() {
-                let start = place.as_() as usize * between * V::LANES + lane;
-                for (i, entry) in vector.iter().enumerate() {
-                    tile[start + i * within * V::LANES] = entry.lanes()[lane];
+    /// Puts the sorted vectors into the rows of the tile.
+    fn arrange(tile: &mut [V], vectors: &[V], places: &[V]) {
+        for (vector, own) in vectors.chunks_exact(places.len()).zip(places) {
+            for (lane, place) in own.lanes().iter().enumerate() {
+                for (to, entry) in
+                    tile[place.as_() as usize * places.len()..].iter_mut().zip(vector)
+                {
+                    to.lanes_mut()[lane] = entry.lanes()[lane];
                 }
             }
         }
@@ -266,14 +287,11 @@ impl<'a, V: Vector> Work<'a, V> {
                     write(1, &self.tile[..n]);
                     if self.vectors {
                         self.orient();
-                        Self::arrange(
-                            self.tile,
-                            &self.x[if self.task == Task::Svd { n } else { 0 }..],
-                            self.e,
-                            [1, n],
-                        );
-                        write(0, self.tile);
-                        Self::arrange(self.tile, self.y, self.e, [n, 1]);
+                        let first = if self.task == Task::Svd { n } else { 0 };
+                        Self::arrange(self.tile, &self.x[first..], self.e);
+                        turn(self.tile, [n, n], self.x, n);
+                        write(0, &self.x[..n * n]);
+                        Self::arrange(self.tile, self.y, self.e);
                         write(2, self.tile);
                     }
                 }

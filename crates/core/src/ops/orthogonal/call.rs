@@ -73,6 +73,11 @@ impl OrthogonalCall {
             }
     }
 
+    /// Whether it is a QR of at most these rows.
+    pub fn is_qr_within(&self, rows: usize) -> bool {
+        self.task == Task::Qr && self.dims[0] <= rows
+    }
+
     /// The problem for matrices that lie there.
     pub fn problem(&self, [a, ..]: Slots<View>) -> Problem {
         let View { dims, strides, dtype } = filled(a);
