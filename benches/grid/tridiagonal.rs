@@ -5,6 +5,7 @@
 //! | `tri_interleaved`, `tri_thomas` | interleaved | diagonally dominant | `Auto`, `Thomas` |
 //! | `tri_last`, `tri_grad` (forward and backward) | last dim | diagonally dominant | `Auto` |
 //! | `tri_pivot_auto`, `tri_pivot_lu`, `tri_pivot_qr` | interleaved | random | as named |
+//! | `tri_logdet`, beside our own solve | last dim | diagonally dominant | |
 //! | `tri_shared` | interleaved | one, diagonally dominant | `Auto` |
 
 use anyhow::{Context, Result, ensure};
@@ -88,6 +89,7 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
                 1,
                 Some(if gpu { 1.5 } else { CPU_TARGET }),
             ),
+            case("tri_logdet", 1 << 20, 1, Some(0.25)),
             case("tri_grad", 64, elements / 64, gradient),
             case("tri_grad", 1024, elements / 1024, gradient),
         ];
@@ -100,7 +102,7 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
 
 fn prepare(case: &Case, device: &Device) -> Result<Work> {
     let (op, m) = (case.op, case.size);
-    let axis = usize::from(matches!(op, "tri_last" | "tri_grad"));
+    let axis = usize::from(matches!(op, "tri_last" | "tri_grad" | "tri_logdet"));
     let dims = if axis == 0 { [m, case.batch] } else { [case.batch, m] };
     let method = match op {
         "tri_thomas" => Method::Thomas,
@@ -115,6 +117,9 @@ fn prepare(case: &Case, device: &Device) -> Result<Work> {
         Ok(if op == "tri_grad" { Var::from_tensor(&values)?.into_inner() } else { values })
     };
     let inputs = (0..4).map(operand).collect::<Result<Vec<_>>>()?;
+    if op == "tri_logdet" {
+        return determinant(inputs);
+    }
     let (operands, checked) = (inputs.clone(), inputs.clone());
     let run = move || {
         let matrices = Tridiagonal::new(&operands[0], &operands[1], &operands[2]);
@@ -129,6 +134,29 @@ fn prepare(case: &Case, device: &Device) -> Result<Work> {
     };
     let verify = move |outputs: &[Tensor]| verify(&checked, outputs, axis);
     Ok(Work { inputs, run: Box::new(run), verify: Box::new(verify), native_peers: Vec::new() })
+}
+
+fn determinant(mut inputs: Vec<Tensor>) -> Result<Work> {
+    let (b, matrices) = (inputs.remove(3), Tridiagonal::new(&inputs[0], &inputs[1], &inputs[2]));
+    let first = |band: &Tensor| band.get(0)?.to_dtype(DType::F64)?.to_vec1::<f64>();
+    let (lower, diag, upper) = (first(&inputs[0])?, first(&inputs[1])?, first(&inputs[2])?);
+    let (mut pivot, mut expected) = (diag[0], diag[0].ln());
+    for i in 1..diag.len() {
+        pivot = diag[i] - lower[i] * upper[i - 1] / pivot;
+        expected += pivot.ln();
+    }
+    let verify = move |outputs: &[Tensor]| {
+        let got: f64 = outputs[0].get(0)?.to_dtype(DType::F64)?.to_scalar()?;
+        ensure!((got - expected).abs() <= 1e-6 * expected, "got {got}, expected {expected}");
+        Ok(())
+    };
+    let own = matrices.clone();
+    Ok(Work {
+        inputs,
+        run: Box::new(move || Ok(vec![matrices.slogdet()?.1])),
+        verify: Box::new(verify),
+        native_peers: vec![("solve", Box::new(move || Ok(own.solve(&b).map(drop)?)))],
+    })
 }
 
 /// Checks systems from the first to the last, with their gradients if there are any.

@@ -10,14 +10,15 @@ use std::mem::MaybeUninit;
 use std::ops::{Mul, Sub};
 
 use batchlin_core::tridiagonal::Routine;
-use batchlin_core::{Result, spans};
+use batchlin_core::{Element, Result, spans};
 
 use super::operand::{Job, Operand};
 use crate::pages::allocate;
 use crate::parallel;
+use crate::simd::Float;
 
 /// About the cycles that a row takes.
-const ROW_COST: usize = 30;
+const ROW_COST: usize = 10;
 /// One step of a [`Wide`] number's exponent: 2^256.
 const STEP: f64 = f64::from_bits((1023 + 256) << 52);
 /// The exponent of zero, below all others.
@@ -126,15 +127,61 @@ impl<'a, const N: usize> System<'a, N> {
     /// The determinant. `keep` sees each `lead[i]` below it.
     fn determinant(&self, mut keep: impl FnMut(usize, Wide<N>)) -> Wide<N> {
         let (mut before, mut lead) = (Wide::constant(0.0), Wide::constant(1.0));
-        for row in 0..self.job.problem.rows {
+        let mut row = 0;
+        while row < self.job.problem.rows {
             keep(row, lead);
             let mut next = self.entry(1, row) * lead;
             if row > 0 {
                 next = next - self.entry(0, row) * self.entry(2, row - 1) * before;
             }
-            (before, lead) = (lead, next);
+            (before, lead, row) = (lead, next, row + 1);
+            if N == 1 && before.steps == lead.steps {
+                let wide = |value| Wide { values: [value; N], steps: lead.steps };
+                let (pair, keep) =
+                    ([before.values[0], lead.values[0]], |row, own| keep(row, wide(own)));
+                let pair = match self.job.diag.element {
+                    Element::F64 => self.advance::<f64, true>(&mut row, pair, keep),
+                    Element::F32 => self.advance::<f32, true>(&mut row, pair, keep),
+                    Element::F16 | Element::BF16 => {
+                        self.advance::<f32, false>(&mut row, pair, keep)
+                    }
+                };
+                [before, lead] = pair.map(wide);
+            }
         }
         lead
+    }
+
+    /// The same steps in plain numbers, for as long as they stay moderate. A term that underflows is then
+    /// too small to count, and one that overflows ends them.
+    #[inline(always)]
+    fn advance<T: Float, const NATIVE: bool>(
+        &self,
+        row: &mut usize,
+        [mut before, mut lead]: [f64; 2],
+        mut keep: impl FnMut(usize, f64),
+    ) -> [f64; 2] {
+        let bands = self.bands.map(|(band, start)| {
+            (
+                band.assuming::<T, NATIVE>(),
+                start.wrapping_add(band.lines.row(0)),
+                band.lines.row_stride,
+            )
+        });
+        let entry = |band: usize, row: usize| {
+            let (numbers, start, stride) = bands[band];
+            // SAFETY: it is no corner, since the first row is done.
+            unsafe { numbers.get::<f64>(start.wrapping_add(row * stride)) }
+        };
+        for at in *row..self.job.problem.rows {
+            let next = entry(1, at) * lead - entry(0, at) * entry(2, at - 1) * before;
+            if !(1.0 / STEP..=STEP).contains(&next.abs()) {
+                break;
+            }
+            keep(at, lead);
+            (before, lead, *row) = (lead, next, at + 1);
+        }
+        [before, lead]
     }
 
     fn differentiate(&self, leads: &mut [MaybeUninit<Wide<N>>]) {

@@ -54,9 +54,23 @@ impl<T: Float> Passes<'_, T> {
         .entered();
         match self.plan.kernel {
             Path::Windows => return attempt::run::<N>(self.job, &self.plan, self.workspace),
-            _ => self.run_passes::<N>(),
+            Path::Alone => self.sweep::<Real<<N::Real as Vector>::Single>>(),
+            Path::Sweep => self.sweep::<N>(),
+            Path::Product | Path::Segments => self.run_passes::<N>(),
         }
         true
+    }
+
+    fn sweep<N: Number<Real: Vector<Lane = T>>>(self) {
+        let Self { job, plan, workspace } = self;
+        plan.for_strips::<N::Real>(workspace, &|index, room| {
+            let arena = &mut Arena(room);
+            let panels = &mut Panels::<N>::new(job, plan.strip(index), plan.block, arena);
+            N::Real::vectorize(
+                #[inline(always)]
+                || sweep::solve(panels, plan.stage, arena),
+            )
+        });
     }
 
     fn run_passes<N: Number<Real: Vector<Lane = T>>>(self) {
@@ -83,10 +97,6 @@ impl<T: Float> Passes<'_, T> {
         if plan.kernel == Path::Product {
             return pass!(|panels, _| panels.multiply());
         }
-        if plan.kernel == Path::Sweep {
-            return pass!(|panels, arena| sweep::solve(panels, plan.stage, arena));
-        }
-
         if plan.chunks == 1 {
             return pass!(|panels, arena| partition::solve_whole(panels, arena));
         }

@@ -12,6 +12,8 @@ use crate::simd::Vector;
 pub(super) enum Path {
     Product,
     Sweep,
+    /// A sweep on single numbers.
+    Alone,
     Windows,
     Segments,
 }

@@ -90,8 +90,20 @@ impl Setting<'_> {
         if split && rows >= 4 * CHUNK { rows / CHUNK } else { 1 }
     }
 
+    /// Whether there is one system, which is solved sooner where it lies than moved into a lane.
+    fn is_alone(&self) -> bool {
+        let Problem { count, periodic, complex, .. } = *self.problem;
+        count == 1
+            && self.lanes > 1
+            && !(periodic || complex || self.routine == Routine::Product)
+            && self.chunks() == 1
+    }
+
     /// The plan of the algorithm that always works.
     pub fn plan(&self) -> Plan {
+        if self.is_alone() {
+            return Plan { kernel: Path::Alone, ..Self { lanes: 1, ..*self }.plan() };
+        }
         let (Problem { rows, count, method, periodic, .. }, chunks, block) =
             (self.problem, self.chunks(), self.block());
         let (rows, count, product) = (*rows, *count, self.routine == Routine::Product);
@@ -128,7 +140,7 @@ impl Setting<'_> {
         let Problem { rows, count, method, periodic, .. } = *self.problem;
         let suits = matches!(self.routine, Routine::Solve { .. })
             && rows > WINDOWED_ROWS[usize::from(!self.is_interleaved())]
-            && !(periodic || method == Method::Qr || self.has_shared_bands())
+            && !(periodic || method == Method::Qr || self.has_shared_bands() || self.is_alone())
             && self.chunks() == 1;
         if !suits {
             return None;

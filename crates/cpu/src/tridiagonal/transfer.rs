@@ -81,7 +81,9 @@ impl<'a> Place<'a> {
     #[inline(always)]
     pub fn in_place<V: Vector>(&self, parts: usize) -> Option<(*const V, usize)> {
         let start = self.operand.native::<V::Lane>()?.wrapping_add(self.first);
-        let fits = self.step == Some(1) && parts == 1 && self.lanes.is_multiple_of(V::LANES);
+        let fits = (self.step == Some(1) || self.lanes == 1)
+            && parts == 1
+            && self.lanes.is_multiple_of(V::LANES);
         fits.then(|| {
             (start.cast_const().cast(), self.operand.lines.row_stride * size_of::<V::Lane>())
         })

@@ -110,11 +110,11 @@ impl<'a, N: Number> Panels<'a, N> {
         }
     }
 
-    /// Rows in blocks for reading. Interleaved rows are read in place unless their block holds a
+    /// Rows in blocks for reading. Interleaved and lone rows are read in place unless their block holds a
     /// corner, so the rows that do are blocks of their own.
     #[inline(always)]
     pub fn blocks(&self, mut rows: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<N> {
-        let (len, alone) = (self.block, self.job.problem.neighbours > 1);
+        let (len, alone) = (self.block, self.job.problem.neighbours > 1 || N::Real::LANES == 1);
         let (opens, last) = (self.strip.start == 0, self.job.problem.rows - 1 - self.strip.start);
         std::iter::from_fn(move || {
             let start = rows.start;
