@@ -57,8 +57,7 @@ extern "C" __global__ void orthogonal_large(const __grid_constant__ Parts parts)
       T own = entry(i, j) * undoing(unit);
       if (TASK == EIGH) own = (own + entry(j, i) * undoing(unit)) * T(0.5);
       // cuSOLVER loses orthogonality where products of entries underflow.
-      constexpr T RATIO = power(-160);
-      const T least = SINGLE ? FLOOR : largest * undoing(unit) * RATIO;
+      const T least = SINGLE ? FLOOR : T(largest * undoing(unit) * 0x1p-160);
       x[TASK == SVD ? i * n + j : j * m + i] = fabs(own) < least ? T(0) : own;
     } else if constexpr (STAGE == ORIENT) {
       const auto vector = [&](u64 row) {
