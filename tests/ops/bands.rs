@@ -58,7 +58,7 @@ impl Form {
     pub fn steady(self, rng: &mut StdRng, blocks: usize) -> Matrix {
         let (p, [lower, upper]) = (self.size(), self.widths());
         let large = |i: usize| {
-            let other = if lower.min(upper) > 0 { (i / p ^ 1).min(blocks - 1) } else { i };
+            let other = if lower.min(upper) > 0 { ((i / p) ^ 1).min(blocks - 1) } else { i };
             other * p + (i + 1) % p
         };
         let small = 0.5 / ((lower + upper + 1) * p) as f64;
