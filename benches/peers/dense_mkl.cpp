@@ -52,7 +52,7 @@ void cholesky(MKL_INT n, MKL_INT batch) {
 
 int main() {
   serve([](auto zero, const std::string& op, int n, int batch) {
-    if (op == "lu" || op == "one_lu") lu<decltype(zero)>(n, batch);
+    if (op == "lu" || op == "one_lu" || op == "buffer_lu") lu<decltype(zero)>(n, batch);
     if (op == "cholesky" || op == "one_cholesky") cholesky<decltype(zero)>(n, batch);
   });
 }

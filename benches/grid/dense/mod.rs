@@ -1,5 +1,6 @@
 //! The rows for LU, Cholesky and products.
 
+mod buffers;
 mod faer_peer;
 pub mod verify;
 mod work;
@@ -131,6 +132,10 @@ pub fn cases(device: &Device, sizes: &[usize]) -> Vec<Case> {
     ] {
         single(op, DType::F32, size, batch, 1.0);
         single(op, DType::F64, size, batch, 1.0);
+    }
+    for &n in if sizes.is_empty() { &[8] } else { sizes }.iter().filter(|_| !gpu) {
+        let case = case("buffer_lu", DType::F32, n, 1, Some(1.0));
+        cases.push(Case { prepare: buffers::prepare, ..case });
     }
     cases
 }
