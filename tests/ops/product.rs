@@ -16,6 +16,7 @@ check_everywhere!(
     empty_sums_leave_the_addend,
     long_sums_are_accurate,
     an_item_has_the_bits_that_it_has_alone,
+    tiny_items_keep_their_bits_beside_a_bad_one,
     infinity_stays_in_its_entries,
 );
 
@@ -276,6 +277,38 @@ fn an_item_has_the_bits_that_it_has_alone(subject: &impl Subject) -> Result<()> 
         let last = |x: &Tensor| x.narrow(1, x.dim(1)? - 1, 1)?.force_contiguous();
         let alone = subject.forward(form, &[last(&operands[0])?, last(&operands[1])?])?;
         ensure!(subject.forward(form, &operands)?.ends_with(&alone));
+        Ok(())
+    })
+}
+
+/// The CPU's vectors spill into the next row and the next item, and its commonest sizes have their own code.
+fn tiny_items_keep_their_bits_beside_a_bad_one(subject: &impl Subject) -> Result<()> {
+    const COUNT: usize = 83;
+    let shapes =
+        (1..=9).flat_map(|n| [[n.min(7), n, 2], [n, n, n], [n, n, 1], [2, n.min(3), 2 * n + 1]]);
+    let shapes = shapes.enumerate().step_by(if subject.is_thorough() { 1 } else { 9 });
+    each(shapes, |(seed, dims)| {
+        for dtype in subject.floats() {
+            let form = Form {
+                transposed: [seed % 3 == 1, seed % 5 == 2],
+                addend: (seed % 2 == 1).then_some(Addend::Whole),
+                ..fixed(dims)
+            };
+            let rng = &mut generator(seed);
+            let mut operands =
+                filled(form, &[[1, COUNT]; 3], dtype, || rng.random_range(-1.0..1.0))?;
+            let spoil = (0..COUNT).map(|item| if item == 20 { f64::NAN } else { 0.0 }).collect();
+            operands[1] =
+                operands[1].broadcast_add(&tensor(spoil, (COUNT, 1, 1), dtype, &Device::Cpu)?)?;
+            let together = subject.forward(form, &operands)?;
+            let items: Vec<_> = together.chunks(dims[0] * dims[2]).collect();
+            ensure!(items[20].iter().all(|x| x.is_nan()), "{form:?}");
+            for item in [0, 19, 21, 47, 63, 64, 71, 72, 79, 80, 82] {
+                let own = operands.iter().map(|x| x.narrow(1, item, 1)?.force_contiguous());
+                let alone = subject.forward(form, &own.collect::<Result<Vec<_>, _>>()?)?;
+                ensure!(items[item] == alone, "item {item} of {form:?}, {dtype:?}");
+            }
+        }
         Ok(())
     })
 }

@@ -52,16 +52,19 @@ impl Batch {
     }
 
     /// The merged dims as `(size, stride)`, innermost first.
+    #[inline]
     pub fn dims(&self) -> &[(usize, usize)] {
         &self.dims
     }
 
     /// The number of items.
+    #[inline]
     pub fn count(&self) -> usize {
         self.dims.iter().map(|&(size, _)| size).product()
     }
 
     /// Whether item `i` lies at `i * stride`.
+    #[inline]
     pub fn has_stride(&self, stride: usize) -> bool {
         match self.dims[..] {
             [] => true,
@@ -142,16 +145,19 @@ impl Matrices {
     }
 
     /// The entries of one matrix.
+    #[inline]
     pub fn entries(&self) -> usize {
         self.rows * self.cols
     }
 
     /// Whether each matrix is row-major without gaps.
+    #[inline]
     pub fn has_dense_items(&self) -> bool {
         (self.cols <= 1 || self.col_stride == 1) && (self.rows <= 1 || self.row_stride == self.cols)
     }
 
     /// Whether the whole batch is row-major without gaps.
+    #[inline]
     pub fn is_dense(&self) -> bool {
         self.has_dense_items() && self.batch.has_stride(self.entries())
     }

@@ -53,7 +53,10 @@ fn swap<V: Vector>(window: &mut [V], stride: usize, [rows, len]: [usize; 2], piv
         if V::any(chosen) {
             let (top, other) = window.split_at_mut(i * stride);
             for (top, other) in top[..len].iter_mut().zip(&mut other[..len]) {
-                (*top, *other) = (V::select(chosen, *other, *top), V::select(chosen, *top, *other));
+                (*top, *other) = (
+                    V::select(chosen, *other, *top).whole(),
+                    V::select(chosen, *top, *other).whole(),
+                );
             }
         }
     }
@@ -164,7 +167,7 @@ impl<V: Vector> Factors<'_, V> {
             let mut top = first;
             for i in 1..rows {
                 let chosen = pivot.eq(W::splat(Float::of_index(i)));
-                (top, own[i]) = (W::select(chosen, own[i], top), W::select(chosen, first, own[i]));
+                (top, own[i]) = (W::select(chosen, own[i], top), W::select(chosen, first, own[i]).whole());
             }
             own[0] = top;
             for i in 1..rows {

@@ -3,6 +3,7 @@
 //! The work is on `U = Lᵀ`, whose rows the vectors run along. Each finished block is also copied to
 //! its place in `L`, which later products read as their left factor. At the end `U` is cleared.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -115,7 +116,7 @@ impl<V: Vector> Matrix<'_, V> {
             .load::<V>(other, SIDE);
         let own: &mut [V] = cast_slice_mut(&mut block[..rows * SIDE]);
         for (own, &mut other) in own.iter_mut().zip(cast_slice_mut::<_, V>(other)) {
-            *own = mean(*own, other);
+            *own = mean(*own, other).whole();
         }
         let [own, above] = [&mut *block, other].map(|tile| Strided::rows(tile.as_mut_ptr(), SIDE));
         // SAFETY: the blocks lie in the matrix or the scratch, and the caller vouches for the threads.
@@ -211,11 +212,14 @@ pub(super) unsafe fn run<V: Vector>(call: &Call, items: Range<usize>, scratch: &
         }
         let info = failed.into_inner();
         share(0..blocks, &|top, _| {
-            let (left, value) = if info == 0 { (top + SIDE, 0.0) } else { (0, f64::NAN) };
-            let result = &matrix.result;
+            let (left, value) = if info == 0 { (n.min(top + SIDE), 0.0) } else { (0, f64::NAN) };
+            let (result, value) = (&matrix.result, MaybeUninit::<V::Lane>::new(Float::of(value)));
             for i in top..n.min(top + SIDE) {
                 // SAFETY: the entries lie in the matrix, and these rows belong to this thread.
-                (left..n).for_each(|j| unsafe { result.from(i, j).start.write(Float::of(value)) });
+                unsafe {
+                    std::slice::from_raw_parts_mut(result.from(i, left).start.cast(), n - left)
+                }
+                .fill(value);
             }
         });
         // SAFETY: the caller vouches for the item.

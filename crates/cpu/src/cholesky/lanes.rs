@@ -125,9 +125,12 @@ pub(super) unsafe fn run<V: Vector>(call: &Call, groups: Range<usize>, scratch: 
         let mut number = [V::of(1.0)];
         let result = match problem.task {
             Task::Factor => {
+                let has_failed = V::any(info.gt(V::zero()));
                 for (item, info) in items.clone().zip(info.lanes()) {
                     // SAFETY: the caller vouches for the items.
-                    unsafe { call.set_info(item, info.as_() as usize) };
+                    unsafe {
+                        call.set_info(item, if has_failed { info.as_() as usize } else { 0 })
+                    };
                 }
                 &l.data[..]
             }

@@ -50,21 +50,11 @@ fn swap_run<V: Vector, const W: usize>(
     left: usize,
     partners: impl Iterator<Item = (usize, V::Mask)>,
 ) {
-    // If the compiler knew these bits, it would make masked stores, which AMD's AVX2 does slowly.
-    let mut ones = V::zero();
-    bytemuck::bytes_of_mut(&mut ones).fill(0xff);
-    let ones = std::hint::black_box(ones);
     let mut own = [V::zero(); W];
     own.copy_from_slice(&x.row(k)[left..][..W]);
     for (i, mask) in partners {
-        let chosen = V::select(mask, ones, V::zero());
         for (own, other) in own.iter_mut().zip(&mut x.row(i)[left..][..W]) {
-            if size_of::<V>() == 64 {
-                (*own, *other) = (V::select(mask, *other, *own), V::select(mask, *own, *other));
-                continue;
-            }
-            let change = own.bit_xor(*other).bit_and(chosen);
-            (*own, *other) = (own.bit_xor(change), other.bit_xor(change));
+            (*own, *other) = (V::select(mask, *other, *own), V::select(mask, *own, *other).whole());
         }
     }
     x.row(k)[left..][..W].copy_from_slice(&own);

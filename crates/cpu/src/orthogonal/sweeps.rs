@@ -43,9 +43,9 @@ impl<V: Vector> Block<V> {
                 (above * below).mul_add(tolerance * tolerance, floor * floor),
             );
             let counts = (e[i] * e[i]).gt(limit);
-            e[i] = V::select(counts, e[i], V::zero());
+            e[i] = V::select(counts, e[i], V::zero()).whole();
             if task == Task::Svd {
-                d[i] = V::select(V::and(counts, floor.gt(d[i].abs())), floor, d[i]);
+                d[i] = V::select(V::and(counts, floor.gt(d[i].abs())), floor, d[i]).whole();
             }
             start = V::select(counts, start, next);
             (block.start, block.end) =
@@ -98,15 +98,17 @@ fn tridiagonal<V: Vector>(
         let (g, h, next) = (c * e[i], c * p, d[i + 1] - shift);
         let r = p.mul_add(p, e[i] * e[i]).sqrt();
         if i > 0 {
-            e[i - 1] = V::select(V::and(active, V::not(starts)), s * r, e[i - 1]);
+            e[i - 1] = V::select(V::and(active, V::not(starts)), s * r, e[i - 1]).whole();
         }
         let inverse = V::of(1.0) / r;
         (c, s) = (p * inverse, e[i] * inverse);
         p = (c * next).sub_product(s, g);
-        d[i] = V::select(active, s.mul_add(c.mul_add(g, s * next), h) + shift, d[i]);
+        d[i] = V::select(active, s.mul_add(c.mul_add(g, s * next), h) + shift, d[i]).whole();
         let ends = V::and(active, V::of((i + 1) as f64).eq(block.end));
-        (e[i], d[i + 1]) =
-            (V::select(ends, s * p, e[i]), V::select(ends, c.mul_add(p, shift), d[i + 1]));
+        (e[i], d[i + 1]) = (
+            V::select(ends, s * p, e[i]).whole(),
+            V::select(ends, c.mul_add(p, shift), d[i + 1]).whole(),
+        );
         rotate(vectors, d.len(), i, active, [c, s]);
     }
 }
@@ -147,14 +149,15 @@ fn bidiagonal<V: Vector>(
         g = V::select(starts, d[i] * e[i] * down, g);
         let (right @ [c, s], r) = givens(f, g);
         if i > 0 {
-            e[i - 1] = V::select(V::and(active, V::not(starts)), r, e[i - 1]);
+            e[i - 1] = V::select(V::and(active, V::not(starts)), r, e[i - 1]).whole();
         }
         let (above, next) = ((c * e[i]).sub_product(s, d[i]), c * d[i + 1]);
         let (left @ [c, s], r) = givens(c.mul_add(d[i], s * e[i]), s * d[i + 1]);
         (f, g) = (c.mul_add(above, s * next), s * e[i + 1]);
-        d[i] = V::select(active, r, d[i]);
-        d[i + 1] = V::select(active, (c * next).sub_product(s, above), d[i + 1]);
-        (e[i], e[i + 1]) = (V::select(active, f, e[i]), V::select(active, c * e[i + 1], e[i + 1]));
+        d[i] = V::select(active, r, d[i]).whole();
+        d[i + 1] = V::select(active, (c * next).sub_product(s, above), d[i + 1]).whole();
+        (e[i], e[i + 1]) =
+            (V::select(active, f, e[i]).whole(), V::select(active, c * e[i + 1], e[i + 1]).whole());
         rotate(v, d.len(), i, active, right);
         rotate(u, d.len(), i, active, left);
     }

@@ -11,7 +11,7 @@ use crate::simd::{Float, Vector};
 use crate::storage::Output;
 use crate::tile::ahead::Lookout;
 use crate::tile::transfer::{read_lanes, write_lanes};
-use crate::tile::{Tile, scratch};
+use crate::tile::{Tile, scratch, with_constant};
 
 /// A factor's layout as it is stored, and the steps down and across it in a tile of that.
 fn as_stored(layout: &Matrices) -> (Matrices, [usize; 2]) {
@@ -51,6 +51,43 @@ fn sums<V: Vector, const W: usize>(
     sums
 }
 
+/// `c += scale a b`, with the steps down and across each factor.
+#[inline(always)]
+fn add_product<V: Vector>(
+    [a, b]: [&[V]; 2],
+    [[a_down, a_across], [b_down, b_across]]: [[usize; 2]; 2],
+    mut c: Tile<V>,
+    depth: usize,
+    scale: V,
+    gradient: Option<usize>,
+) {
+    let (rows, cols) = (c.rows, c.cols);
+    for i in 0..rows {
+        let (row, mut j) = (c.row(i), 0);
+        macro_rules! across {
+                ($($width:literal)*) => {$(
+                    while cols - j >= $width {
+                        let lines = [&a[i * a_down..], &b[j * b_across..]];
+                        let steps = [a_across, b_down, b_across];
+                        let mut own = sums::<V, $width>(lines, steps, depth, None);
+                        let mut all = V::zero();
+                        for sum in own {
+                            all = all + sum;
+                        }
+                        if gradient.is_some() && V::any(V::not(all.eq(all))) {
+                            own = sums::<V, $width>(lines, steps, depth, gradient);
+                        }
+                        for (entry, sum) in row[j..].iter_mut().zip(own) {
+                            *entry = sum.mul_add(scale, *entry);
+                        }
+                        j += $width;
+                    }
+                )*};
+            }
+        across!(4 3 2 1);
+    }
+}
+
 /// # Safety
 /// No other thread has any of these tiles' worth of items.
 #[inline(always)]
@@ -61,9 +98,8 @@ pub(super) unsafe fn run<V: Vector>(
     scratch: &mut [u8],
 ) {
     let problem @ Problem { a, b, addend, gradient, .. } = call.problem;
-    let ([rows, depth, cols], scale) = (problem.dims(), V::splat(Float::of(problem.scale)));
-    let [(of_a, [a_down, a_across]), (of_b, [b_down, b_across])] =
-        [a, b].map(|own| as_stored(&own.layout));
+    let (dims @ [rows, _, cols], scale) = (problem.dims(), V::splat(Float::of(problem.scale)));
+    let [(of_a, a_steps), (of_b, b_steps)] = [a, b].map(|own| as_stored(&own.layout));
     let [a, b, c] = scratch::carve::<V, 3>(scratch, [TINY; 3]);
     let (a, b) = (&mut Tile::new(a, of_a.rows, of_a.cols), &mut Tile::new(b, of_b.rows, of_b.cols));
     let c = &mut Tile::new(c, rows, cols);
@@ -72,8 +108,9 @@ pub(super) unsafe fn run<V: Vector>(
         Lookout::new::<V>(call.factors[0], &of_a, like_result(&of_a), of_a.entries()),
         Lookout::new::<V>(call.factors[1], &of_b, None, of_b.entries()),
     ];
+    let (steps, count) = ([a_steps, b_steps], problem.count());
     for group in groups {
-        let items = &(group * V::LANES..problem.count().min((group + 1) * V::LANES));
+        let items = &(group * V::LANES..count.min((group + 1) * V::LANES));
         // Transposing reads and writes in an order that the hardware does not foresee.
         for lookout in &lookouts {
             lookout.at(items.start).fetch_some();
@@ -84,30 +121,10 @@ pub(super) unsafe fn run<V: Vector>(
             Some((input, addend)) => read_lanes(input, &addend.layout, items, c),
             None => c.data.fill(V::zero()),
         }
-        for i in 0..rows {
-            let (row, mut j) = (c.row(i), 0);
-            macro_rules! across {
-                ($($width:literal)*) => {$(
-                    while cols - j >= $width {
-                        let lines = [&a.data[i * a_down..], &b.data[j * b_across..]];
-                        let steps = [a_across, b_down, b_across];
-                        let mut own = sums::<V, $width>(lines, steps, depth, None);
-                        let mut all = V::zero();
-                        for sum in own {
-                            all = all + sum;
-                        }
-                        if gradient.is_some() && V::any(V::not(all.eq(all))) {
-                            own = sums::<V, $width>(lines, steps, depth, *gradient);
-                        }
-                        for (entry, sum) in row[j..].iter_mut().zip(own) {
-                            *entry = sum.mul_add(scale, *entry);
-                        }
-                        j += $width;
-                    }
-                )*};
-            }
-            across!(4 3 2 1);
-        }
+        with_constant!(dims in [[2, 2, 2] [3, 3, 3] [4, 4, 4] [2, 2, 1] [3, 3, 1] [4, 4, 1]] => {
+            let c = Tile::new(c.data, dims[0], dims[2]);
+            add_product([a.data, b.data], steps, c, dims[1], scale, *gradient)
+        });
         // SAFETY: the caller vouches for the items.
         unsafe { write_lanes(c.data, output, items) };
     }

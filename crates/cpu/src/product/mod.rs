@@ -1,9 +1,10 @@
-//! Products of matrices. A thread owns a vector of tiny ones, or else a tile of one item's result, or
+//! Products of matrices. A thread owns a run of tiny ones, or else a tile of one item's result, or
 //! one part of that tile's sums.
 
 mod call;
 mod lanes;
 mod plan;
+mod rows;
 mod tiles;
 
 use std::ops::Range;
@@ -82,7 +83,10 @@ impl<T: Float> Routine<T> for Piece<'_> {
         // SAFETY: `for_ranges_zeroed` gives each unit to one piece.
         unsafe {
             match self.call.plan.lanes {
-                Some(_) => lanes::run::<V>(self.call, self.output, self.units, self.scratch),
+                Some(_) => {
+                    let rest = rows::run::<V>(self.call, self.output, self.units);
+                    lanes::run::<V>(self.call, self.output, rest, self.scratch)
+                }
                 None => tiles::run::<V>(self.call, self.output, self.units, self.scratch),
             }
         }

@@ -97,7 +97,6 @@ pub(crate) trait Vector:
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
     fn bit_and(self, other: Self) -> Self;
-    fn bit_xor(self, other: Self) -> Self;
 
     fn gt(self, other: Self) -> Self::Mask;
     fn ge(self, other: Self) -> Self::Mask;
@@ -140,6 +139,18 @@ pub(crate) trait Vector:
             value.lanes_mut()[lane] = unsafe { from.add(lane).read() };
         }
         value
+    }
+
+    /// Itself, to be stored whole. Of a [`select`](Self::select) that goes back where one side came from, the
+    /// compiler would make a masked store, and AVX2's takes many times as long on AMD's cores.
+    #[inline(always)]
+    fn whole(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if size_of::<Self>() == 32 {
+            // SAFETY: only AVX2 has vectors of this size.
+            return bytemuck::cast(unsafe { x86::opaque(bytemuck::cast(self)) });
+        }
+        self
     }
 
     /// Writes the first `len` lanes, at most `LANES`.

@@ -156,10 +156,6 @@ macro_rules! vector {
                 fn bit_and(self, other: Self) -> Self {
                     Self(<$ops>::token().[<and_ $lane s>](self.0, other.0), PhantomData)
                 }
-                #[inline(always)]
-                fn bit_xor(self, other: Self) -> Self {
-                    Self(<$ops>::token().[<xor_ $lane s>](self.0, other.0), PhantomData)
-                }
                 binary! {
                     $ops,
                     gt(other: Self) -> Self::Mask = [<greater_than_ $lane s>];

@@ -3,6 +3,7 @@
 //! Every function needs `V` to have 32 or 64 bytes. Only those two sets have such vectors, so the
 //! size says which intrinsics the CPU has.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use batchlin_core::Element;
@@ -62,6 +63,17 @@ pub(super) unsafe fn transpose<V: Vector>(square: &mut [V; MAX_LANES]) {
             );
         }
     }
+}
+
+/// Hides from the compiler how a vector was made.
+#[inline]
+#[target_feature(enable = "avx")]
+pub(super) fn opaque(mut value: __m256) -> __m256 {
+    // SAFETY: it does nothing.
+    unsafe {
+        asm!("/* {} */", inout(ymm_reg) value, options(pure, nomem, nostack, preserves_flags))
+    };
+    value
 }
 
 /// One bit a lane.

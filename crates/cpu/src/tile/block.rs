@@ -102,7 +102,7 @@ impl<'a> Block<'a> {
 /// Copies `rows × cols` entries, a vector at a time.
 ///
 /// # Safety
-/// Both have contiguous rows, and are valid for them.
+/// Both have contiguous rows, are valid for them, and do not overlap.
 #[inline(always)]
 pub(crate) unsafe fn copy_rows<V: Vector>(
     from: Strided<V::Lane>,
@@ -110,12 +110,17 @@ pub(crate) unsafe fn copy_rows<V: Vector>(
     [rows, cols]: [usize; 2],
 ) {
     for i in 0..rows {
-        for j in (0..cols).step_by(V::LANES) {
-            let len = V::LANES.min(cols - j);
-            // SAFETY: the caller vouches for both.
-            unsafe {
-                V::read_partial(from.from(i, j).start, len).write_partial(to.from(i, j).start, len)
-            };
+        let (from, to) = (from.from(i, 0).start, to.from(i, 0).start);
+        // SAFETY: the caller vouches for both.
+        unsafe {
+            if cols < V::LANES {
+                V::read_partial(from, cols).write_partial(to, cols);
+                continue;
+            }
+            // The last vector overlaps its neighbour, since masked stores are slow.
+            for j in (0..cols).step_by(V::LANES).map(|j| j.min(cols - V::LANES)) {
+                to.add(j).cast::<V>().write_unaligned(from.add(j).cast::<V>().read_unaligned());
+            }
         }
     }
 }

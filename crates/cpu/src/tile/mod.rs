@@ -16,6 +16,24 @@ use batchlin_core::Triangle;
 use self::substitute::Strided;
 use crate::simd::Vector;
 
+/// Evaluates `$body` with `$size` as a constant if it has one of these values, at which loops would take
+/// longer than the work in them. At any other it evaluates `$other`, which by default is the same.
+macro_rules! with_constant {
+    ($size:ident in [$($value:tt)+] => $body:expr) => {
+        with_constant!($size in [$($value)+] => $body, else $body)
+    };
+    ($size:ident in [$($value:tt)+] => $body:expr, else $other:expr) => {
+        match $size {
+            $($value => {
+                let $size = $value;
+                $body
+            })+
+            _ => $other,
+        }
+    };
+}
+pub(crate) use with_constant;
+
 /// A dense row-major matrix.
 pub(crate) struct Tile<'a, E> {
     pub data: &'a mut [E],

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use batchlin_core::Matrices;
 
-use super::transpose::{converting, transpose};
-use super::{Lanes, Packing, Tile};
+use super::transpose::{converting, squares, transpose};
+use super::{Lanes, Packing, Tile, with_constant};
 use crate::pages;
 use crate::raw::{Raw, convert};
 use crate::simd::Vector;
@@ -187,6 +187,32 @@ pub(crate) unsafe fn working_copy<'a, E: Vector>(
     pages::zeroed(unsafe { std::slice::from_raw_parts_mut(place, len) })
 }
 
+/// Moves `rows × cols` numbers without gaps to their transpose. One is the lanes, and the other a constant.
+///
+/// # Safety
+/// Both pointers are valid for that many, and do not overlap.
+#[inline(always)]
+unsafe fn turn<V: Vector>(from: *const V::Lane, to: *mut V::Lane, rows: usize, cols: usize) {
+    // SAFETY: the caller vouches for the numbers.
+    unsafe {
+        if rows * cols > 4 * V::LANES {
+            return squares::<V, true, true>(
+                (Raw::of(from), cols),
+                (Raw::of(to), rows),
+                rows,
+                cols,
+            );
+        }
+        // The compiler finds fewer shuffles for these than a square has.
+        let mut own = [V::zero(); 4];
+        let numbers: &mut [V::Lane] = bytemuck::cast_slice_mut(&mut own);
+        for at in 0..rows * cols {
+            numbers[at] = *from.add(at % rows * cols + at / rows);
+        }
+        to.copy_from_nonoverlapping(numbers.as_ptr(), rows * cols);
+    }
+}
+
 /// [`load`] for [`Lanes`], as a function of its own that many callers share.
 pub(crate) fn read_lanes<V: Vector>(
     input: Input,
@@ -196,7 +222,16 @@ pub(crate) fn read_lanes<V: Vector>(
 ) {
     V::vectorize(
         #[inline(always)]
-        || load::<Lanes<V>>(input, layout, items.clone(), tile),
+        move || {
+            let (len, is_whole) = (tile.data.len(), V::LANES > 1 && items.len() == V::LANES);
+            if let Some(all) = input.native::<V::Lane>().filter(|_| is_whole && layout.is_dense()) {
+                let from = all[items.start * len..][..len * V::LANES].as_ptr();
+                let to = tile.data.as_mut_ptr().cast();
+                // SAFETY: both have `len` numbers a lane.
+                with_constant!(len in [1 2 3 4 6 9 16] => return unsafe { turn::<V>(from, to, V::LANES, len) }, else ());
+            }
+            load::<Lanes<V>>(input, layout, items.clone(), tile)
+        },
     )
 }
 
@@ -208,8 +243,15 @@ pub(crate) unsafe fn write_lanes<V: Vector>(tile: &[V], output: Output, items: &
     if !tile.is_empty() {
         V::vectorize(
             #[inline(always)]
-            // SAFETY: the caller vouches for the items.
-            || unsafe { store::<Lanes<V>>(tile, output, items.clone()) },
+            // SAFETY: `native` checks the bounds, and the caller vouches for the items.
+            move || unsafe {
+                let (len, from) = (tile.len(), tile.as_ptr().cast());
+                let to = output.native(items.start * len, items.len() * len);
+                if let Some(to) = to.filter(|_| V::LANES > 1 && items.len() == V::LANES) {
+                    with_constant!(len in [1 2 3 4 6 9 16] => return turn::<V>(from, to, len, V::LANES), else ());
+                }
+                store::<Lanes<V>>(tile, output, items.clone())
+            },
         )
     }
 }

@@ -148,7 +148,7 @@ impl<'a, N: Number> Triangle<'a, N> {
                     vectors if panels.band_vectors < vectors => {
                         self.descend_shared::<MODE>(panels, rows, descent)
                     }
-                    _ if panels.job.problem.neighbours > 1 => {
+                    2.. if panels.job.problem.neighbours > 1 => {
                         self.descend_by_rows::<MODE>(panels, rows, descent)
                     }
                     _ => self.descend_by_lanes::<MODE>(panels, rows, descent),

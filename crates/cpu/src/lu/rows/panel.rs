@@ -94,7 +94,7 @@ pub(super) fn factor<V: Vector>(
             if first < pitch {
                 // The finished rows in the first vector stay as they are.
                 let below = from_row::<V>(k + 1, first);
-                eliminate!(first, |new, old| V::select(below, new, old));
+                eliminate!(first, |new, old| V::select(below, new, old).whole());
             }
             for top in (first + V::LANES..pitch).step_by(V::LANES) {
                 eliminate!(top, |new, old| new);
