@@ -17,8 +17,8 @@ use crate::pages::allocate;
 use crate::parallel;
 use crate::simd::Float;
 
-/// About the cycles that a row takes.
-const ROW_COST: usize = 10;
+/// About the cycles that a row takes: of a determinant, and of a derivative, which needs [`Wide`] numbers.
+const ROW_COST: [usize; 2] = [10, 30];
 /// One step of a [`Wide`] number's exponent: 2^256.
 const STEP: f64 = f64::from_bits((1023 + 256) << 52);
 /// The exponent of zero, below all others.
@@ -219,7 +219,8 @@ pub(super) fn run(op: &'static str, job: &Job) -> Result<()> {
     let _span =
         spans::tridiagonal((op, job.routine), job.problem, job.diag.element, "cpu", &"minors")
             .entered();
-    let workers = parallel::workers(job.problem.count, (job.problem.rows + 1) * ROW_COST);
+    let cost = ROW_COST[usize::from(job.routine != Routine::LogDet)];
+    let workers = parallel::workers(job.problem.count, (job.problem.rows + 1) * cost);
     match job.routine {
         Routine::LogDetGradient => differentiate::<1>(op, job, workers),
         Routine::LogDetCurvature => differentiate::<2>(op, job, workers),
