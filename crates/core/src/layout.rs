@@ -63,6 +63,12 @@ impl Batch {
         self.dims.iter().map(|&(size, _)| size).product()
     }
 
+    /// The stride of the innermost dim, or 0 if there is one item.
+    #[inline]
+    pub fn inner_stride(&self) -> usize {
+        self.dims.first().map_or(0, |&(_, stride)| stride)
+    }
+
     /// Whether item `i` lies at `i * stride`.
     #[inline]
     pub fn has_stride(&self, stride: usize) -> bool {

@@ -67,12 +67,16 @@ pub(super) fn substitute<V: Vector, const BACK: bool>(l: &[V], x: &mut Tile<V>, 
     let dims = [x.rows, x.cols];
     V::vectorize(
         #[inline(always)]
-        move || with_constant!(dims in [[2, 1] [3, 1] [4, 1]] => sweep::<V, BACK>(l, Tile::new(x.data, dims[0], dims[1]), entries)),
+        move || {
+            with_constant!(dims in [[2, 1] [3, 1] [4, 1]] => {
+                substitute_rows::<V, BACK>(l, Tile::new(x.data, dims[0], dims[1]), entries)
+            })
+        },
     )
 }
 
 #[inline(always)]
-fn sweep<V: Vector, const BACK: bool>(l: &[V], x: Tile<V>, entries: Entries) {
+fn substitute_rows<V: Vector, const BACK: bool>(l: &[V], x: Tile<V>, entries: Entries) {
     let (n, cols, is_lower) = (x.rows, x.cols, entries == Entries::Lower);
     for step in 0..n {
         let i = if BACK { n - 1 - step } else { step };

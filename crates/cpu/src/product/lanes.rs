@@ -53,7 +53,7 @@ fn sums<V: Vector, const W: usize>(
 
 /// `c += scale a b`, with the steps down and across each factor.
 #[inline(always)]
-fn add_product<V: Vector>(
+fn add_sums<V: Vector>(
     [a, b]: [&[V]; 2],
     [[a_down, a_across], [b_down, b_across]]: [[usize; 2]; 2],
     mut c: Tile<V>,
@@ -65,25 +65,25 @@ fn add_product<V: Vector>(
     for i in 0..rows {
         let (row, mut j) = (c.row(i), 0);
         macro_rules! across {
-                ($($width:literal)*) => {$(
-                    while cols - j >= $width {
-                        let lines = [&a[i * a_down..], &b[j * b_across..]];
-                        let steps = [a_across, b_down, b_across];
-                        let mut own = sums::<V, $width>(lines, steps, depth, None);
-                        let mut all = V::zero();
-                        for sum in own {
-                            all = all + sum;
-                        }
-                        if gradient.is_some() && V::any(V::not(all.eq(all))) {
-                            own = sums::<V, $width>(lines, steps, depth, gradient);
-                        }
-                        for (entry, sum) in row[j..].iter_mut().zip(own) {
-                            *entry = sum.mul_add(scale, *entry);
-                        }
-                        j += $width;
+            ($($width:literal)*) => {$(
+                while cols - j >= $width {
+                    let lines = [&a[i * a_down..], &b[j * b_across..]];
+                    let steps = [a_across, b_down, b_across];
+                    let mut own = sums::<V, $width>(lines, steps, depth, None);
+                    let mut all = V::zero();
+                    for sum in own {
+                        all = all + sum;
                     }
-                )*};
-            }
+                    if gradient.is_some() && V::any(V::not(all.eq(all))) {
+                        own = sums::<V, $width>(lines, steps, depth, gradient);
+                    }
+                    for (entry, sum) in row[j..].iter_mut().zip(own) {
+                        *entry = sum.mul_add(scale, *entry);
+                    }
+                    j += $width;
+                }
+            )*};
+        }
         across!(4 3 2 1);
     }
 }
@@ -123,7 +123,7 @@ pub(super) unsafe fn run<V: Vector>(
         }
         with_constant!(dims in [[2, 2, 2] [3, 3, 3] [4, 4, 4] [2, 2, 1] [3, 3, 1] [4, 4, 1]] => {
             let c = Tile::new(c.data, dims[0], dims[2]);
-            add_product([a.data, b.data], steps, c, dims[1], scale, *gradient)
+            add_sums([a.data, b.data], steps, c, dims[1], scale, *gradient)
         });
         // SAFETY: the caller vouches for the items.
         unsafe { write_lanes(c.data, output, items) };

@@ -26,7 +26,7 @@ struct Run<T> {
 
 impl<T: Float> Run<T> {
     fn new(input: Input, layout: &Matrices) -> Option<Self> {
-        let step = layout.batch.dims().first().map_or(0, |&(_, step)| step);
+        let step = layout.batch.inner_stride();
         let all = input.native::<T>().filter(|_| layout.batch.has_stride(step))?;
         let steps = [step, layout.row_stride, layout.col_stride];
         let Range { start, end } = all[..layout.span()].as_ptr_range();
@@ -104,6 +104,7 @@ unsafe fn attempt<V: Vector>(call: &Call, output: Output, groups: Range<usize>) 
                 // SAFETY: `Run` has checked the operands' spans, `native` the result's with its spill, and
                 // the caller vouches for the items.
                 unsafe {
+                    // Asked again of the constant, so that other depths compile no transpose.
                     if (LEAST_TURNED..=lanes).contains(&depth) && is_turned {
                         for at in 0..lanes {
                             own[at] = b.load(item, [0, j + at.min(width - 1)], depth);

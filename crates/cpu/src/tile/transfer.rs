@@ -38,8 +38,7 @@ pub(crate) fn load<R: Packing>(
                 .for_each(|(entry, &x)| entry[0] = x);
         }
         (Some(from), dims) if layout.has_dense_items() && is_one_run(dims, &items) => {
-            let (from, stride) =
-                (&from[first..last + entries], dims.first().map_or(0, |&(_, stride)| stride));
+            let (from, stride) = (&from[first..last + entries], layout.batch.inner_stride());
             // SAFETY: the items lie `stride` apart within `from`, and the tile has a lane for each.
             unsafe {
                 transpose::<R::Wide>(
@@ -74,7 +73,7 @@ fn gather<V: Vector>(
         return input.read::<V>((first, 1), numbers, 1);
     }
     if layout.has_dense_items() && is_one_run(dims, &items) {
-        let stride = dims.first().map_or(0, |&(_, stride)| stride);
+        let stride = layout.batch.inner_stride();
         let from = input.raw(first, (items.len() - 1) * stride + entries);
         if from.is_half_for::<V::Lane>() {
             let to = Raw::of(numbers.as_mut_ptr());
