@@ -68,11 +68,13 @@ struct Panel {
           a[r][p] = place(r) < height ? packs(place(r), 0)[p] : Pack<T, W>{};
       }
       phase<PACKS>();
-      sync();
+    } else if (threads > WARP) {
+      for (int k = 0; k < steps; k++) sync();
+    }
+    __syncthreads();
 #pragma unroll
-      for (int r = 0; r < OWNED; r++) {
-        if (place(r) < height) position(place(r)) = tag[r] >> PLACE_BITS;
-      }
+    for (int r = 0; r < OWNED; r++) {
+      if (threadIdx.x < threads && place(r) < height) position(place(r)) = tag[r] >> PLACE_BITS;
     }
     __syncthreads();
   }
@@ -83,7 +85,9 @@ struct Panel {
     });
   }
 
-  DEVICE void sync() const { asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory"); }
+  // The block's barrier, at which warps may arrive from different places. Those without rows take
+  // part too, since racecheck cannot follow a barrier of only some warps.
+  static DEVICE void sync() { asm volatile("bar.sync 0;" ::: "memory"); }
 
   // Two packs of columns share one loop body. In its second turn the last of the HELD packs is
   // dead, and passes through the padding of the tile's rows.
