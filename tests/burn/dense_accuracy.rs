@@ -87,7 +87,7 @@ fn ties_go_to_the_first_row(device: &Device) -> Result<()> {
 
 fn the_last_bit_decides_a_pivot(device: &Device) -> Result<()> {
     for precision in precisions(device) {
-        for n in [4, 16, 32] {
+        for n in [4, 16, 32, 64, 131] {
             let larger = 1.0 + 2.0 * unit_roundoff(precision);
             let item = |row| Matrix::from_fn(n, n, |i, _| if i == row { -larger } else { 1.0 });
             let lu = stack(&(0..n).map(item).collect::<Vec<_>>(), precision, device).lu();

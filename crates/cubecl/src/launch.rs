@@ -66,10 +66,10 @@ impl<'a> Launcher<'a> {
         len * self.bytes <= self.hardware().max_shared_memory_size
     }
 
-    /// Whether `group` neighbouring units are sure to lie in one plane, and can shuffle.
-    pub fn shuffles(&self, group: usize) -> bool {
-        self.client.features().plane.contains(Plane::Ops)
-            && group <= self.hardware().plane_size_min as usize
+    /// The neighbouring units that are sure to lie in one plane, and can shuffle.
+    pub fn lanes(&self) -> usize {
+        let shuffles = self.client.features().plane.contains(Plane::Ops);
+        if shuffles { self.hardware().plane_size_min as usize } else { 1 }
     }
 
     /// A grid of at least this many cubes. Kernels skip the extra ones.

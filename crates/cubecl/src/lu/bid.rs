@@ -2,57 +2,149 @@
 
 use cubecl::prelude::*;
 
-use super::regime::{FAN, Team, rounds};
+use super::regime::{FAN, Team, board_len, rounds};
+use crate::tile::layout::small;
 use crate::tile::number::{high_bits, is_double, low_bits};
 
-/// The tag of the best bid among the waiting rows of a team's group. See [`Bid::agree`].
+/// A group's search. Each *part* of it, which can shuffle or else is all of it, finds its best row.
+/// If there are several parts, one barrier then serves both the choice among them and the broadcast.
 ///
-/// Where the group can shuffle, it first compares one word a row: the leading bits of the magnitude,
-/// and then the tag. Only if those bits leave a tie in some group of the plane does it compare all.
+/// It first compares one *word* a row: the leading bits of the magnitude, and then the row's number.
+/// Only if those bits leave a tie does it compare [`Bid`]s. The word of no row is zero.
+#[derive(CubeType)]
+pub(super) struct Search {
+    board: Shared<[u32]>,
+    /// The [`Field`]s of each part's best row, for even steps and for odd ones.
+    claims: Shared<[u32]>,
+}
+
 #[cube]
-pub(super) fn winner<F: Float>(
-    entries: &Array<F>,
-    tags: &Array<u32>,
-    waiting: &Array<bool>,
-    board: &mut Shared<[u32]>,
-    #[comptime] team: Team,
-) -> u32 {
-    let owned = comptime![team.rows.div_ceil(team.group)];
-    let mut tag = 0u32;
-    let mut undecided = true.runtime();
-    if team.shuffles {
-        let mask = comptime![(1u32 << (2 * team.origin_bits())) - 1];
-        let mut words = Array::<u32>::new(owned);
-        let mut best = 0u32;
-        #[unroll]
-        for r in 0..owned {
-            let magnitude = u32::reinterpret(high_bits::<F>(entries[r])) << 1;
-            words[r] = select(waiting[r], (magnitude | mask) ^ tags[r], 0);
-            best = max(best, words[r]);
+impl Search {
+    pub fn new(#[comptime] team: Team) -> Self {
+        let board = comptime![board_len(team.units, team.group, team.shuffles)];
+        Search {
+            board: Shared::<[u32]>::new_slice(board),
+            claims: Shared::<[u32]>::new_slice(comptime![team.claims()]),
         }
-        #[unroll]
-        for round in 0..comptime![rounds(team.group, 2)] {
-            best = max(best, plane_shuffle_xor(best, comptime![1u32 << round]));
-        }
-        let mut tied = false;
-        #[unroll]
-        for r in 0..owned {
-            let (rival, level) = (words[r] != best, (words[r] ^ best) <= mask);
-            tied = tied || (rival && level);
-        }
-        tag = (best & mask) ^ mask;
-        undecided = plane_any(tied);
     }
-    if undecided {
-        let mut bid = Bid::none();
-        #[unroll]
-        for r in 0..owned {
-            bid.offer::<F>(entries[r], tags[r], waiting[r]);
+
+    /// The best of the waiting rows of this unit's part, at step `k`.
+    pub fn begin<F: Float>(
+        &mut self,
+        entries: &Array<F>,
+        tags: &Array<u32>,
+        waiting: &Array<bool>,
+        lane: usize,
+        k: usize,
+        #[comptime] team: Team,
+    ) -> usize {
+        let owned = comptime![team.owned()];
+        let (mut best, mut undecided) = (0u32, true.runtime());
+        if team.shuffles {
+            let mut words = Array::<u32>::new(owned);
+            #[unroll]
+            for r in 0..owned {
+                let own = word(high_bits::<F>(entries[r]), (lane + r * team.group) as u32, team);
+                words[r] = select(waiting[r], own, 0);
+                best = max(best, words[r]);
+            }
+            #[unroll]
+            for round in 0..comptime![rounds(team.lanes, 2)] {
+                best = max(best, plane_shuffle_xor(best, comptime![1u32 << round]));
+            }
+            undecided = plane_any(is_tied(&words, best, owned, team));
         }
-        bid.agree::<F>(board, team.units, team.group, team.shuffles);
-        tag = bid.tag;
+        if undecided {
+            let mut bid = Bid::none();
+            #[unroll]
+            for r in 0..owned {
+                bid.offer::<F>(entries[r], tags[r], waiting[r]);
+            }
+            bid.agree::<F>(&mut self.board, team.units, team.lanes, team.shuffles);
+            best =
+                select(bid.high < 0, 0, word(bid.high, bid.tag & comptime![team.origin()], team));
+        }
+        if comptime![team.parts() > 1] && lane % team.lanes == 0 {
+            self.claims[claim(UNIT_POS_X as usize, k, Field::Word, team)] = best;
+        }
+        row_of(best, team)
     }
-    tag
+
+    /// Called by the unit that holds that row.
+    pub fn claim<F: Float>(&mut self, entry: F, tag: u32, k: usize, #[comptime] team: Team) {
+        let unit = UNIT_POS_X as usize;
+        self.claims[claim(unit, k, Field::Tag, team)] = tag;
+        self.claims[claim(unit, k, Field::High, team)] = high_bits::<F>(entry) as u32;
+        if is_double::<F>() {
+            self.claims[claim(unit, k, Field::Low, team)] = low_bits::<F>(entry);
+        }
+    }
+
+    /// After a barrier, the tag of the best of all parts' rows.
+    pub fn finish<F: Float>(&self, slot: usize, k: usize, #[comptime] team: Team) -> u32 {
+        let (parts, first) = (comptime![team.parts()], slot * team.group);
+        let (mut words, mut best) = (Array::<u32>::new(parts), 0u32);
+        #[unroll]
+        for part in 0..parts {
+            words[part] = self.claims[claim(first, k, Field::Word, team) + part];
+            best = max(best, words[part]);
+        }
+        let mut tag =
+            self.claims[claim(first + row_of(best, team) % team.group, k, Field::Tag, team)];
+        if is_tied(&words, best, parts, team) {
+            let mut bid = Bid::none();
+            for unit in range_stepped(first, first + team.group, team.lanes) {
+                if self.claims[claim(unit, k, Field::Word, team)] != 0 {
+                    let mut low = 0u32;
+                    if is_double::<F>() {
+                        low = self.claims[claim(unit, k, Field::Low, team)];
+                    }
+                    let high = self.claims[claim(unit, k, Field::High, team)] as i32;
+                    bid.take::<F>(high, low, self.claims[claim(unit, k, Field::Tag, team)]);
+                }
+            }
+            tag = bid.tag;
+        }
+        tag
+    }
+}
+
+/// A row's word, and its [`Bid`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Field {
+    Word,
+    High,
+    Low,
+    Tag,
+}
+
+/// Where a field of a unit's part lies.
+#[cube]
+fn claim(unit: usize, k: usize, #[comptime] field: Field, #[comptime] team: Team) -> usize {
+    let parts = comptime![team.units / team.lanes];
+    small(k % 2 * parts + unit / team.lanes) + comptime![2 * field as usize * parts]
+}
+
+#[cube]
+fn word(magnitude: i32, row: u32, #[comptime] team: Team) -> u32 {
+    ((u32::reinterpret(magnitude) << 1) | comptime![2 * team.origin() + 1]) ^ row
+}
+
+#[cube]
+fn row_of(word: u32, #[comptime] team: Team) -> usize {
+    ((word & comptime![team.origin()]) ^ comptime![team.origin()]) as usize
+}
+
+/// Whether another word has the magnitude of the best.
+#[cube]
+fn is_tied(words: &Array<u32>, best: u32, #[comptime] len: usize, #[comptime] team: Team) -> bool {
+    let mut nearest = u32::MAX.runtime();
+    #[unroll]
+    for at in 0..len {
+        // The best word itself wraps round.
+        nearest = min(nearest, (words[at] ^ best) - 1);
+    }
+    nearest < comptime![team.origin()]
 }
 
 /// A row's claim to be the pivot row. The largest magnitude wins, and among equals the lowest tag.

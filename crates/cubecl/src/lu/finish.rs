@@ -8,7 +8,7 @@ use cubecl::prelude::*;
 use super::regime::{Plan, Team, Work};
 use super::sweeps::{Member, sweep_through};
 use super::transfer::entry;
-use crate::tile::layout::Strided;
+use crate::tile::layout::{Strided, small};
 use crate::tile::number::{Specials, Wide, is_finite, is_zero};
 
 /// The layouts of the right sides or the incoming gradient, and of a forward solution.
@@ -104,7 +104,7 @@ pub(super) fn finish<F: Float, B: Float, X: Float, R: Float, S: Float>(
 /// Where an entry of a slot's right sides lies.
 #[cube]
 pub(super) fn side_entry(slot: usize, row: usize, col: usize, #[comptime] team: Team) -> usize {
-    slot * comptime![team.sides_stride()] + row * comptime![team.plan.sides | 1] + col
+    small(slot * comptime![team.sides_stride()] + row * comptime![team.plan.sides | 1] + col)
 }
 
 /// The row of the matrix that a row of its factors came from.
@@ -115,7 +115,7 @@ pub(super) fn origin(
     row: usize,
     #[comptime] team: Team,
 ) -> usize {
-    origins[slot * comptime![team.records()] + row] as usize
+    origins[small(slot * comptime![team.records()]) + row] as usize
 }
 
 #[cube]

@@ -5,9 +5,10 @@
 
 use cubecl::prelude::*;
 
-use super::bid::winner;
-use super::regime::{PACK, Team, board_len};
+use super::bid::Search;
+use super::regime::{PACK, Team};
 use super::transfer::entry;
+use crate::tile::layout::small;
 use crate::tile::number::{Divisor, is_finite, is_zero};
 
 type Pack<F> = Vector<F, Const<PACK>>;
@@ -50,10 +51,10 @@ fn alone<F: Float>(
     #[comptime] team: Team,
 ) -> u32 {
     let (m, n) = (comptime![team.rows], comptime![team.cols]);
-    let mut a = Array::<F>::new(comptime![m * n]);
+    let (mut a, start) = (Array::<F>::new(comptime![m * n]), entry(slot, 0, 0, team));
     #[unroll]
     for at in 0..comptime![m * n] {
-        a[at] = tile[entry(slot, 0, at, team)];
+        a[at] = tile[start + at];
     }
     let mut info = 0u32;
     #[unroll]
@@ -102,9 +103,16 @@ fn alone<F: Float>(
     }
     #[unroll]
     for at in 0..comptime![m * n] {
-        tile[entry(slot, 0, at, team)] = a[at];
+        tile[start + at] = a[at];
     }
     info
+}
+
+/// Where the best row of a lane's part goes round. Even and odd steps take turns.
+#[cube]
+fn line_of(slot: usize, lane: usize, k: usize, #[comptime] team: Team) -> usize {
+    let part = slot * comptime![team.parts()] + lane / comptime![team.group / team.parts()];
+    small(part * comptime![2 * team.packs() + 1] + k % 2 * comptime![team.packs()])
 }
 
 /// Each unit of a group holds a few rows, which never move: `places` tracks where the swaps would
@@ -123,10 +131,9 @@ pub(super) fn together<F: Float>(
     #[comptime] team: Team,
 ) -> u32 {
     let (n, group) = (comptime![team.cols], comptime![team.group]);
-    let (owned, bits) = (comptime![team.rows.div_ceil(group)], comptime![team.origin_bits()]);
-    let mut lines = Shared::<[Pack<F>]>::new_slice(comptime![team.slots() * team.lines()]);
-    let mut board =
-        Shared::<[u32]>::new_slice(comptime![board_len(team.units, group, team.shuffles)]);
+    let (owned, bits) = (comptime![team.owned()], comptime![team.origin_bits()]);
+    let mut lines = Shared::<[Pack<F>]>::new_slice(comptime![team.lines()]);
+    let mut search = Search::new(team);
     let own_records = slot * comptime![team.records()];
 
     // Single variables, since a shader compiler may leave an array of this size in memory.
@@ -136,9 +143,10 @@ pub(super) fn together<F: Float>(
     for r in 0..owned {
         let row = lane + r * group;
         places[r] = select(row < rows, row as i32, -1);
+        let start = entry(slot, min(row, rows - 1), 0, team);
         #[unroll]
         for j in 0..n {
-            held.push(RuntimeCell::<F>::new(tile[entry(slot, min(row, rows - 1), j, team)]));
+            held.push(RuntimeCell::<F>::new(tile[start + j]));
         }
     }
 
@@ -148,23 +156,22 @@ pub(super) fn together<F: Float>(
         let start = comptime![phase * team.phase];
         let (width, packs) = (comptime![n - start], comptime![(n - start).div_ceil(PACK)]);
         for k in start..min(steps, comptime![start + team.phase]) {
-            let mut tag = ((k as u32) << bits) | k as u32;
-            if team.plan.pivoting {
-                let (mut entries, mut tags) = (Array::<F>::new(owned), Array::<u32>::new(owned));
-                let mut waiting = Array::<bool>::new(owned);
-                #[unroll]
-                for r in 0..owned {
-                    entries[r] = held[r * n].read();
-                    tags[r] = ((places[r] as u32) << bits) | (lane + r * group) as u32;
-                    waiting[r] = places[r] >= k as i32;
-                }
-                tag = winner::<F>(&entries, &tags, &waiting, &mut board, team);
-            }
-            let (source, from) = ((tag & comptime![team.origin()]) as usize, (tag >> bits) as i32);
-            let line = slot * comptime![team.lines()] + k % 2 * comptime![team.lines() / 2];
+            let (mut entries, mut tags) = (Array::<F>::new(owned), Array::<u32>::new(owned));
+            let mut waiting = Array::<bool>::new(owned);
             #[unroll]
             for r in 0..owned {
-                if lane + r * group == source {
+                entries[r] = held[r * n].read();
+                tags[r] = ((places[r] as u32) << bits) | (lane + r * group) as u32;
+                waiting[r] = places[r] >= k as i32;
+            }
+            let mut source = k;
+            if team.plan.pivoting {
+                source = search.begin::<F>(&entries, &tags, &waiting, lane, k, team);
+            }
+            let mut line = line_of(slot, lane, k, team);
+            #[unroll]
+            for r in 0..owned {
+                if lane + r * group == source && (comptime![team.parts() == 1] || waiting[r]) {
                     #[unroll]
                     for p in 0..packs {
                         let mut pack = Pack::<F>::new(F::new(0.0f32));
@@ -174,23 +181,39 @@ pub(super) fn together<F: Float>(
                         }
                         lines[line + p] = pack;
                     }
-                    records[own_records + k] = tag;
+                    if comptime![team.parts() == 1] {
+                        records[own_records + k] = tags[r];
+                    } else {
+                        search.claim::<F>(entries[r], tags[r], k, team);
+                    }
                 }
             }
             sync_cube();
+            let tag = if comptime![team.parts() == 1] {
+                records[own_records + k]
+            } else {
+                search.finish::<F>(slot, k, team)
+            };
+            if comptime![team.parts() > 1] {
+                source = (tag & comptime![team.origin()]) as usize;
+                line = line_of(slot, source % group, k, team);
+                if lane == 0 {
+                    records[own_records + k] = tag;
+                }
+            }
 
             let pivot = lines[line].extract(0usize);
             info = noted::<F>(info, pivot, k);
             let divisor = Divisor::<F>::new(pivot);
-            let mut factors = Array::<F>::new(owned);
+            let (mut factors, column) = (Array::<F>::new(owned), entry(slot, lane, k, team));
             #[unroll]
             for r in 0..owned {
                 let row = lane + r * group;
-                let displaced = select(places[r] == k as i32, from, places[r]);
+                let displaced = select(places[r] == k as i32, (tag >> bits) as i32, places[r]);
                 places[r] = select(row == source, k as i32, displaced);
                 factors[r] = divisor.divide(held[r * n].read());
                 if places[r] > k as i32 {
-                    tile[entry(slot, row, k, team)] = factors[r];
+                    tile[column + comptime![r * group * team.pitch()]] = factors[r];
                 }
             }
             // Finished rows are updated too: it is cheaper than a mask, and they are never read again.
@@ -209,11 +232,12 @@ pub(super) fn together<F: Float>(
             #[unroll]
             for round in 0..comptime![packs.div_ceil(group)] {
                 let p = lane + round * group;
-                let upper = lines[line + min(p, packs - 1)];
+                let (upper, col) = (lines[line + min(p, packs - 1)], k + p * PACK);
+                let to = entry(slot, source, col, team);
                 #[unroll]
                 for w in 0..PACK {
-                    if k + p * PACK + w < n {
-                        tile[entry(slot, source, k + p * PACK + w, team)] = upper.extract(w);
+                    if col + w < n {
+                        tile[to + w] = upper.extract(w);
                     }
                 }
             }

@@ -28,6 +28,8 @@ pub(super) const PANEL: usize = 16;
 const PANEL_TEAMS: (usize, usize, usize) = (4, 32, 256);
 /// The entries of a vector in which a pivot row goes round.
 pub(super) const PACK: usize = 4;
+/// The most planes that a group searches in by shuffles.
+const PARTS: usize = 8;
 
 /// The most rows and right sides with which gradients are fused. Those fit on every device.
 pub(super) const GRADIENTS_UP_TO: [usize; 2] = [32, 4];
@@ -135,7 +137,8 @@ pub(super) struct Team {
     pub units: usize,
     /// The units of one matrix.
     pub group: usize,
-    /// Whether a group can search by shuffles, and not through shared memory.
+    /// The units that search together, and whether they do by shuffles, and not through shared memory.
+    pub lanes: usize,
     pub shuffles: bool,
     pub phase: usize,
     /// The entries of one access to global memory.
@@ -152,6 +155,21 @@ impl Team {
 
     pub fn steps(self) -> usize {
         self.rows.min(self.cols)
+    }
+
+    /// The rows of a unit.
+    pub fn owned(self) -> usize {
+        self.rows.div_ceil(self.group)
+    }
+
+    /// The parts of a group that each find a pivot row, before they choose among those.
+    pub fn parts(self) -> usize {
+        if self.plan.pivoting { self.group / self.lanes } else { 1 }
+    }
+
+    /// The words of shared memory in which they do.
+    pub fn claims(self) -> usize {
+        if self.parts() > 1 { 8 * self.units / self.lanes } else { 1 }
     }
 
     /// The distance between rows in shared memory. A group reads down a column, so it is odd.
@@ -197,19 +215,30 @@ impl Team {
         self.rows | 1
     }
 
-    /// The vectors that a group has for pivot rows: two rows, used in turn.
+    /// The vectors of a row.
+    pub fn packs(self) -> usize {
+        self.cols.div_ceil(PACK)
+    }
+
+    /// The vectors that a cube has for pivot rows: two rows a part, used in turn.
     pub fn lines(self) -> usize {
-        2 * self.cols.div_ceil(PACK) + 1
+        self.slots() * self.parts() * (2 * self.packs() + 1)
     }
 
     fn shared_bytes(self, float: usize) -> usize {
-        let lines = if self.group == 1 { 0 } else { self.lines() * PACK };
-        let bids = board_len(self.units, self.group, self.shuffles);
+        let lines = if self.group == 1 { 0 } else { self.lines() * PACK * float };
+        let bids = board_len(self.units, self.group, self.shuffles) + self.claims();
         let sides = if self.plan.sides > 0 { self.sides_stride() + 1 } else { 0 };
         let records = self.records() * if self.plan.work == Work::Nothing { 1 } else { 2 };
-        // Each of the seven arrays may be padded.
-        self.slots() * ((self.stride() + lines + sides) * float + 4 * records) + 4 * bids + 7 * 32
+        // Each of the eight arrays may be padded.
+        self.slots() * ((self.stride() + sides) * float + 4 * records) + lines + 4 * bids + 8 * 32
     }
+}
+
+/// The units of a group that search together, and whether by shuffles.
+fn search(launcher: &Launcher, group: usize) -> (usize, bool) {
+    let lanes = group.min(launcher.lanes());
+    if lanes > 1 && group <= PARTS * lanes { (lanes, true) } else { (group, false) }
 }
 
 /// The team for a job, unless it needs global memory or several launches. The matrices begin
@@ -225,12 +254,12 @@ pub(super) fn team(launcher: &Launcher, job: &Job, offset: usize) -> Option<Team
     let lengths =
         strides.fold(widest | cols | layout.row_stride | offset, |all, stride| all | stride);
     let width = if layout.col_stride == 1 { 1 << lengths.trailing_zeros() } else { 1 };
-    let (shuffles, dense) = (launcher.shuffles(group), layout.is_dense());
+    let ((lanes, shuffles), dense) = (search(launcher, group), layout.is_dense());
     // Groups meet at the cube's barrier in each step, which is cheapest if the cube is one plane.
     let plane = (hardware.plane_size_max as usize).clamp(32, 64).next_power_of_two();
     let most = if group == 1 { 2 * plane } else { plane.max(group) };
-    std::iter::successors(Some(most), |&units| (units > group.max(16)).then_some(units / 2))
-        .map(|units| Team { rows, cols, plan, units, group, shuffles, phase, width, dense })
+    std::iter::successors(Some(most), |&units| (units > group).then_some(units / 2))
+        .map(|units| Team { rows, cols, plan, units, group, lanes, shuffles, phase, width, dense })
         .find(|team| team.shared_bytes(launcher.bytes) <= hardware.max_shared_memory_size)
         .filter(|team| team.steps() > 0)
         .filter(|team| !plan.factoring || team.steps() * launcher.bytes <= ROW_BYTES)
@@ -240,13 +269,15 @@ pub(super) fn team(launcher: &Launcher, job: &Job, offset: usize) -> Option<Team
 pub(super) fn panel(launcher: &Launcher, rows: usize, pivoting: bool) -> Option<Team> {
     let ((owned, fewest, most), hardware) = (PANEL_TEAMS, launcher.hardware());
     let group = rows.div_ceil(owned).next_power_of_two().max(fewest);
+    let (lanes, shuffles) = search(launcher, group);
     let team = Team {
         rows: owned * group,
         cols: PANEL,
         plan: Plan::factors(pivoting),
         units: group,
         group,
-        shuffles: launcher.shuffles(group),
+        lanes,
+        shuffles,
         phase: 4,
         width: 1,
         dense: false,

@@ -25,13 +25,18 @@ impl Member {
         if comptime![team.is_unsorted()] { origin(origins, self.slot, i, team) } else { i }
     }
 
-    /// Where an entry of the matrix that is solved with lies.
-    fn at(&self, origins: &Shared<[u32]>, i: usize, k: usize, #[comptime] team: Team) -> usize {
+    /// Where a row of the matrix that is solved with begins.
+    fn line(&self, origins: &Shared<[u32]>, i: usize, #[comptime] team: Team) -> usize {
         if team.plan.transposed {
-            entry(self.slot, self.row(origins, k, team), i, team)
+            entry(self.slot, 0, i, team)
         } else {
-            entry(self.slot, self.row(origins, i, team), k, team)
+            entry(self.slot, self.row(origins, i, team), 0, team)
         }
+    }
+
+    /// How far from there its entry `k` lies.
+    fn along(&self, origins: &Shared<[u32]>, k: usize, #[comptime] team: Team) -> usize {
+        if team.plan.transposed { self.row(origins, k, team) * comptime![team.pitch()] } else { k }
     }
 }
 
@@ -82,20 +87,23 @@ fn by_rows<F: Float>(
     #[comptime] team: Team,
 ) {
     let (n, group) = (comptime![team.rows], comptime![team.group]);
-    let owned = comptime![n.div_ceil(group)];
-    let (mut sums, mut rows) = (Array::<F>::new(owned), Array::<usize>::new(owned));
+    let (owned, pitch) = (comptime![team.owned()], comptime![team.plan.sides | 1]);
+    let (mut sums, mut lines) = (Array::<F>::new(owned), Array::<usize>::new(owned));
+    let side = side_entry(own.slot, 0, col, team);
     sync_cube();
     #[unroll]
     for r in 0..owned {
-        rows[r] = nth(own.lane + r * group, sweep, n);
-        sums[r] = sides[side_entry(own.slot, rows[r], col, team)];
+        let row = nth(own.lane + r * group, sweep, n);
+        lines[r] = own.line(origins, row, team);
+        sums[r] = sides[side + row * pitch];
     }
     #[unroll]
     for turn in 0..owned {
-        let divisor = Divisor::<F>::new(tile[own.at(origins, rows[turn], rows[turn], team)]);
+        let diagonal = own.along(origins, nth(own.lane + turn * group, sweep, n), team);
+        let divisor = Divisor::<F>::new(tile[lines[turn] + diagonal]);
         for owner in 0..comptime![group.min(n - turn * group)] {
             let k = nth(turn * group + owner, sweep, n);
-            let place = side_entry(own.slot, k, col, team);
+            let (place, along) = (side + k * pitch, own.along(origins, k, team));
             if own.lane == owner {
                 sides[place] = if sweep.unit { sums[turn] } else { divisor.divide(sums[turn]) };
             }
@@ -103,7 +111,7 @@ fn by_rows<F: Float>(
             // Finished rows are updated too, and never read again.
             #[unroll]
             for r in turn..owned {
-                sums[r] = fma(-tile[own.at(origins, rows[r], k, team)], sides[place], sums[r]);
+                sums[r] = fma(-tile[lines[r] + along], sides[place], sums[r]);
             }
         }
     }
@@ -122,50 +130,60 @@ fn by_columns<F: Float>(
 ) {
     let (n, width) = (comptime![team.rows], comptime![columns(team)]);
     let height = comptime![n.div_ceil(n.div_ceil(BLOCK[0]))];
+    let pitch = comptime![team.plan.sides | 1];
     let mut cols = Array::<usize>::new(width);
     #[unroll]
     for c in 0..width {
-        cols[c] = select(first + c * team.group < team.plan.sides, first + c * team.group, first);
+        let col = select(first + c * team.group < team.plan.sides, first + c * team.group, first);
+        cols[c] = side_entry(own.slot, 0, col, team);
     }
     for top in range_stepped(0usize, n, height) {
+        let (mut rows, mut lines) = (Array::<usize>::new(height), Array::<usize>::new(height));
         let mut sums = Array::<F>::new(comptime![height * width]);
         #[unroll]
-        for at in 0..comptime![height * width] {
-            let row = nth(top + comptime![at / width], sweep, n);
-            sums[at] = sides[side_entry(own.slot, row, cols[comptime![at % width]], team)];
+        for i in 0..height {
+            rows[i] = nth(top + i, sweep, n);
+            lines[i] = own.line(origins, rows[i], team);
+            #[unroll]
+            for c in 0..width {
+                sums[i * width + c] = sides[cols[c] + rows[i] * pitch];
+            }
         }
         for step in 0..top {
             let k = nth(step, sweep, n);
             #[unroll]
             for i in 0..height {
-                let factor = tile[own.at(origins, nth(top + i, sweep, n), k, team)];
+                let factor = tile[lines[i] + own.along(origins, k, team)];
                 #[unroll]
                 for c in 0..width {
-                    let known = sides[side_entry(own.slot, k, cols[c], team)];
+                    let known = sides[cols[c] + k * pitch];
                     sums[i * width + c] = fma(-factor, known, sums[i * width + c]);
                 }
             }
         }
         #[unroll]
         for i in 0..height {
-            let row = nth(top + i, sweep, n);
             #[unroll]
             for k in 0..i {
-                let factor = tile[own.at(origins, row, nth(top + k, sweep, n), team)];
+                let factor = tile[lines[i] + own.along(origins, rows[k], team)];
                 #[unroll]
                 for c in 0..width {
                     sums[i * width + c] = fma(-factor, sums[k * width + c], sums[i * width + c]);
                 }
             }
-            let divisor = Divisor::<F>::new(tile[own.at(origins, row, row, team)]);
-            #[unroll]
-            for c in 0..width {
-                if comptime![!sweep.unit] {
+            if comptime![!sweep.unit] {
+                let divisor = Divisor::<F>::new(tile[lines[i] + own.along(origins, rows[i], team)]);
+                #[unroll]
+                for c in 0..width {
                     sums[i * width + c] = divisor.divide(sums[i * width + c]);
                 }
-                if top + i < n {
-                    sides[side_entry(own.slot, row, cols[c], team)] = sums[i * width + c];
-                }
+            }
+        }
+        #[unroll]
+        for at in 0..comptime![height * width] {
+            let i = comptime![at / width];
+            if comptime![n.is_multiple_of(height)] || top + i < n {
+                sides[cols[comptime![at % width]] + rows[i] * pitch] = sums[at];
             }
         }
     }

@@ -5,7 +5,7 @@
 use cubecl::prelude::*;
 
 use super::regime::Team;
-use crate::tile::layout::Strided;
+use crate::tile::layout::{Strided, small};
 
 /// The most loads that a unit has under way.
 const IN_FLIGHT: usize = 16;
@@ -33,7 +33,7 @@ fn locate(index: usize, #[comptime] team: Team) -> (usize, usize, usize) {
 /// Where an entry of a slot lies in the tile.
 #[cube]
 pub(super) fn entry(slot: usize, row: usize, col: usize, #[comptime] team: Team) -> usize {
-    slot * comptime![team.stride()] + row * comptime![team.pitch()] + col
+    small(slot * comptime![team.stride()] + row * comptime![team.pitch()] + col)
 }
 
 /// Loads the `filled` matrices from item `first` on. Other slots get leftovers.
@@ -68,9 +68,10 @@ pub(super) fn load<F: Float, A: Float, N: Size>(
             let index = (batch * rounds + round) * team.units + unit;
             if comptime![batches * rounds * team.units == all] || index < all {
                 let (slot, row, col) = locate(index, team);
+                let to = entry(slot, row, col, team);
                 #[unroll]
                 for w in 0..team.width {
-                    tile[entry(slot, row, col + w, team)] = F::cast_from(loaded[round].extract(w));
+                    tile[to + w] = F::cast_from(loaded[round].extract(w));
                 }
             }
         }
@@ -102,10 +103,10 @@ pub(super) fn store<F: Float, N: Size>(
                     origin = (records[slot * comptime![team.records()] + row]
                         & comptime![team.origin()]) as usize;
                 }
-                let mut vector = Vector::<F, N>::empty();
+                let (mut vector, from) = (Vector::<F, N>::empty(), entry(slot, origin, col, team));
                 #[unroll]
                 for w in 0..team.width {
-                    vector.insert(w, tile[entry(slot, origin, col + w, team)]);
+                    vector.insert(w, tile[from + w]);
                 }
                 packed[first * each + index] = vector;
             }

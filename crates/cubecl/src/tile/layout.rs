@@ -60,3 +60,10 @@ pub(crate) fn strided(layout: &Matrices) -> StridedLaunch {
 pub(crate) fn unit_number() -> usize {
     CUBE_POS * CUBE_DIM_X as usize + UNIT_POS_X as usize
 }
+
+/// The same offset into shared memory, which a compiler now knows to be small. Since adding a constant
+/// cannot wrap round, it folds that into the access.
+#[cube]
+pub(crate) fn small(offset: usize) -> usize {
+    offset & 0xf_ffff
+}
