@@ -84,6 +84,11 @@ fn median<T>(device: &Device, mut run: impl FnMut() -> Result<T>) -> Result<f64>
     })
 }
 
+/// The same for one call among several that share a wait.
+fn queued<T>(device: &Device, run: impl Fn() -> T) -> Result<f64> {
+    Ok(median(device, || Ok((1..QUEUED).fold(run(), |_, _| run())))? / QUEUED as f64)
+}
+
 fn main() -> Result<()> {
     let options = Options::parse();
     let (device, gpu) = (device(&options.device)?, options.device != "flex");
@@ -118,8 +123,7 @@ fn main() -> Result<()> {
                 let work = Work::new(op, size, batch, dtype, &device);
                 work.verify().with_context(|| format!("wrong result of {name} at {size}"))?;
                 let ours = median(&device, || Ok(work.run()))?;
-                let queue = || Ok((1..QUEUED).fold(work.run(), |_, _| work.run()));
-                let queued = micros(median(&device, queue)? / QUEUED as f64);
+                let queued = micros(queued(&device, || work.run())?);
                 let times = match &mut vendors {
                     _ if options.alone => Vec::new(),
                     _ if op == Op::LuUnpacked => {

@@ -4,7 +4,7 @@ use batchlin_core::ops::orthogonal::Task;
 use cubecl::prelude::*;
 
 use super::householder::{expand, reduce};
-use super::shape::{Matrix, Note, Shape, lane, note, sync, sync_team};
+use super::shape::{Matrix, Note, Shape, lane, note, slot_at, sync, sync_team};
 use super::sweeps::{rotate, sweep};
 use crate::tile::layout::Strided;
 use crate::tile::number::{Specials, bias, exponent, is_finite, normalizer, power, sign};
@@ -22,13 +22,20 @@ pub(super) struct Job {
 
 #[cube]
 impl Job {
-    /// Its first step within a stage, and the one after its last.
+    /// Its first step within a stage, and the one after its last. On chip they are constants, so that loops can be unrolled.
     fn steps(&self, #[comptime] stage: usize, #[comptime] shape: Shape) -> (usize, usize) {
         let (start, end) = (
             comptime![shape.stages()[stage]].runtime(),
             comptime![shape.stages()[stage + 1]].runtime(),
         );
-        (max(self.from, start) - start, max(min(self.to, end), start) - start)
+        if shape.on_chip {
+            (
+                0usize.runtime(),
+                comptime![shape.stages()[stage + 1] - shape.stages()[stage]].runtime(),
+            )
+        } else {
+            (max(self.from, start) - start, max(min(self.to, end), start) - start)
+        }
     }
 }
 
@@ -50,7 +57,7 @@ fn load<F: Float>(
 ) {
     let (entries, first) = (comptime![shape.rows * shape.cols], CUBE_POS * shape.slots);
     if (UNIT_POS_X as usize) < shape.slots {
-        all[note(base + UNIT_POS_X as usize * shape.len, Note::Failed, shape)] = F::new(0.0f32);
+        all[note(slot_at(base, UNIT_POS_X as usize, shape), Note::Failed, shape)] = F::new(0.0f32);
     }
     sync(shape);
     for at in range_stepped(
@@ -59,7 +66,7 @@ fn load<F: Float>(
         comptime![shape.slots * shape.team],
     ) {
         let (own, i, j) = (at / entries, at / shape.cols % shape.rows, at % shape.cols);
-        let slot = base + own * shape.len;
+        let slot = slot_at(base, own, shape);
         let mut entry = F::new(0.0f32);
         if first + own < job.count && i < job.rows {
             entry = a[layout.at(layout.batch.offset(first + own), i, j)];
@@ -190,7 +197,7 @@ fn store<F: Float>(
     ) {
         let (own, i, j) = (at / comptime![height * cols], at / cols % height, at % cols);
         if first + own < job.count && i < rows {
-            let slot = base + own * shape.len;
+            let slot = slot_at(base, own, shape);
             let failed = all[note(slot, Note::Failed, shape)] != F::new(0.0f32);
             let value = entry::<F>(all, slot, i, j, which, shape);
             output[((first + own) * rows + i) * cols + j] =
@@ -202,7 +209,7 @@ fn store<F: Float>(
 #[cube]
 fn diagonalize<F: Float>(all: &mut [F], base: usize, job: &Job, #[comptime] shape: Shape) {
     let (unit, (from, to)) = (UNIT_POS_X as usize, job.steps(4usize, shape));
-    let slot = base + unit / shape.team * shape.len;
+    let slot = slot_at(base, unit / shape.team, shape);
     // The last sweep in which any slot had a block.
     let mut busy = Shared::<[u32]>::new_slice(1usize);
     if unit == 0 {
@@ -211,7 +218,7 @@ fn diagonalize<F: Float>(all: &mut [F], base: usize, job: &Job, #[comptime] shap
     for count in from..to {
         sync(shape);
         if unit < shape.slots {
-            if sweep::<F>(all, base + unit * shape.len, count, shape) {
+            if sweep::<F>(all, slot_at(base, unit, shape), count, shape) {
                 busy[0] = count as u32 + 1;
             }
         }
@@ -241,13 +248,15 @@ fn run<F: Float>(
     job: &Job,
     #[comptime] shape: Shape,
 ) {
-    let slot = base + UNIT_POS_X as usize / shape.team * shape.len;
+    let slot = slot_at(base, UNIT_POS_X as usize / shape.team, shape);
     let x = Matrix::new(slot, shape);
-    if job.from == 0 {
+    let unrolled = comptime![shape.is_unrolled()];
+    if shape.on_chip || job.from == 0 {
         load::<F>(all, base, a, layout, job, shape);
         scale::<F>(all, slot, shape);
     }
     let (from, to) = job.steps(0usize, shape);
+    #[unroll(unrolled)]
     for k in from..to {
         reduce::<F>(all, slot, k, shape);
     }
@@ -261,6 +270,7 @@ fn run<F: Float>(
     } else if shape.vectors {
         let (from, to) = job.steps(2usize, shape);
         let rows = if comptime![shape.v > 0] { x.transposed() } else { Matrix::new(slot, shape) };
+        #[unroll(unrolled)]
         for step in from..to {
             expand::<F>(
                 all,
@@ -275,6 +285,7 @@ fn run<F: Float>(
     }
     if comptime![shape.vectors && shape.task != Task::Eigh] {
         let (from, to) = job.steps(3usize, shape);
+        #[unroll(unrolled)]
         for step in from..to {
             expand::<F>(all, &x, &x, slot + shape.d, step, 0usize, shape);
         }
@@ -282,7 +293,7 @@ fn run<F: Float>(
     if comptime![shape.task != Task::Qr] {
         diagonalize::<F>(all, base, job, shape);
     }
-    if job.to >= comptime![shape.steps()] {
+    if shape.on_chip || job.to >= comptime![shape.steps()] {
         sync(shape);
         if comptime![shape.task != Task::Qr] {
             sort::<F>(all, slot, shape);

@@ -4,9 +4,11 @@ use batchlin_core::ops::orthogonal::{Problem, Range, Task, sweeps};
 use cubecl::prelude::*;
 
 use crate::launch::UNITS;
+use crate::tile::layout::small;
 
-/// The shared memory that a cube aims at, so that several fit on a multiprocessor.
-const AIM: usize = 20 << 10;
+/// The shared memory that a cube aims at: a fifth of the device's, within these bounds. So several fit
+/// on a multiprocessor, and the units that run the sweeps fill more of a plane.
+const AIM: (usize, usize) = (20 << 10, 40 << 10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Shape {
@@ -105,9 +107,15 @@ impl Shape {
                 laid_out(UNITS, 1, false, if task == Task::Qr { [cols + 1, 1] } else { [1, rows] })
             }
             room => {
-                Self { slots: (AIM / bytes).max(32 / team).clamp(1, room.min(UNITS / team)), ..one }
+                let aim = (shared_bytes / 5).clamp(AIM.0, AIM.1);
+                Self { slots: (aim / bytes).max(32 / team).clamp(1, room.min(UNITS / team)), ..one }
             }
         }
+    }
+
+    /// Whether each reflection has code of its own, in which all offsets are constants.
+    pub fn is_unrolled(self) -> bool {
+        self.on_chip && self.rows * self.cols <= 64
     }
 
     /// The number of values.
@@ -151,6 +159,12 @@ impl Matrix {
     pub fn at(&self, i: usize, j: usize) -> usize {
         self.start + i * self.down + j * self.across
     }
+}
+
+/// Where a cube's slot starts, if its first does at `base`.
+#[cube]
+pub(super) fn slot_at(base: usize, number: usize, #[comptime] shape: Shape) -> usize {
+    if shape.on_chip { small(number * shape.len) } else { base + number * shape.len }
 }
 
 #[cube]
