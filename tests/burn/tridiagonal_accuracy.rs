@@ -65,7 +65,7 @@ fn every_family_is_solved_stably(device: &Device) -> Result<()> {
     for dtype in precisions(device) {
         for method in METHODS {
             for setup in (Setup { dtype, method, ..Setup::PLAIN }).both_layouts() {
-                for m in [2, 3, 8, 9, 10, 57, 256, 512, 4098] {
+                for m in [2, 3, 8, 9, 10, 57, 256, 512, 1000, 4098] {
                     assert_stable(setup, &families(method), m, device)?;
                 }
             }

@@ -3,6 +3,8 @@
 use batchlin_core::ops::tridiagonal::Method;
 use cubecl::prelude::*;
 
+use crate::tile::layout::small;
+
 /// What a launch does with the segment that a cube's leaves merge to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Stage {
@@ -145,7 +147,7 @@ impl Level {
             live: site.live && system < self.count && index < self.leaves,
             system: min(system, self.count - 1),
             index: min(index, self.leaves - 1),
-            slot: (place << self.across) + within,
+            slot: small((place << self.across) + within),
         }
     }
 }

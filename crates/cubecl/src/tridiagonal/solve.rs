@@ -26,6 +26,8 @@ const LONG_CHUNK: usize = 2 * CHUNK;
 /// The units of a cube: if that takes whole systems, and otherwise. More small cubes fit the
 /// registers of a multiprocessor.
 const UNITS: (usize, usize) = (128, 256);
+/// Those of an attempt that they spare a second pass, on a device that has room for twice as many.
+const LARGE: usize = 512;
 /// The interleaved systems that a cube reads side by side: at least, and if it needs two passes.
 const SIDE_BY_SIDE: (usize, usize) = (8, 32);
 /// The most cubes of a pass that may have nothing to do: enough to fill a large GPU.
@@ -78,8 +80,11 @@ pub(super) fn run(
         |plan, round, old, x| solver.level(Step { plan, round, old }, problem.rows, x, true);
     if attempts {
         let chunk = if problem.rows > CHUNK && problem.neighbours > 1 { LONG_CHUNK } else { CHUNK };
-        let attempt =
-            Plan { pass: Pass::Attempt, method: Method::Thomas, chunk, checks: false, ..plan };
+        let needed = (problem.rows.div_ceil(chunk) * SIDE_BY_SIDE.0).next_power_of_two();
+        let is_large = chunk == LONG_CHUNK && needed == LARGE && 2 * LARGE <= fitting;
+        let units = if is_large { LARGE } else { plan.units };
+        let (pass, method) = (Pass::Attempt, Method::Thomas);
+        let attempt = Plan { pass, method, chunk, units, checks: false, ..plan };
         solve(attempt, Round::First, &other, &x);
     }
     solve(plan, Round::Pivoted, &other, &x);
