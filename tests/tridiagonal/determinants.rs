@@ -72,7 +72,7 @@ fn a_long_determinant_and_its_gradient_do_not_overflow(device: &Device) -> Resul
     Ok(())
 }
 
-/// A GPU cuts these into runs. The reference is elimination with pivoting, in a wider band.
+/// A GPU cuts these into runs, and the CPU the longer ones in two. The reference is elimination with pivoting, in a wider band.
 fn long_systems_match_elimination_and_its_gradient(device: &Device) -> Result<()> {
     type Row = fn(f64) -> [f64; 3];
     let rows: [Row; 6] = [
@@ -111,7 +111,7 @@ fn long_systems_match_elimination_and_its_gradient(device: &Device) -> Result<()
 
 /// Their minors are all 1, where those of any run of rows grow as powers of 3.
 fn long_chains_of_births_and_deaths_are_exact(device: &Device) -> Result<()> {
-    let m = 9000;
+    let m = 17_000;
     let diag = |last| {
         (0..m).map(move |i| {
             if i == 0 {

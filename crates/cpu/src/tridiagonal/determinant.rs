@@ -7,7 +7,8 @@
 //! the slopes `lead[i] trail[i+1]` and `-lead[i-1] trail[i+1]`.
 
 use std::mem::MaybeUninit;
-use std::ops::{Mul, Sub};
+use std::ops::{Mul, Range, Sub};
+use std::sync::OnceLock;
 
 use batchlin_core::ops::tridiagonal::Routine;
 use batchlin_core::{Element, Result, spans};
@@ -19,6 +20,11 @@ use crate::simd::Float;
 
 /// About the cycles that a row takes: of a determinant, and of a derivative, which needs [`Wide`] numbers.
 const ROW_COST: [usize; 2] = [10, 30];
+/// From this many rows on, a determinant comes from both ends, which two threads can share.
+const LONG: usize = 1 << 14;
+/// The least share of their terms that must remain where those meet. Less suggests that only exact
+/// cancellation keeps the leading minors small, so these then go on to the end.
+const REMAINING: f64 = 1e-6;
 /// One step of a [`Wide`] number's exponent: 2^256.
 const STEP: f64 = f64::from_bits((1023 + 256) << 52);
 /// The exponent of zero, below all others.
@@ -92,23 +98,26 @@ impl<const N: usize> Sub for Wide<N> {
 /// One system of a job. Bands are numbered 0 to 2, from the lower one.
 struct System<'a, const N: usize> {
     job: &'a Job<'a>,
-    bands: [(&'a Operand<'a>, usize); 3],
+    /// Each with the offset of its first row, and the distance to the next. Both may wrap round.
+    bands: [(&'a Operand<'a>, usize, usize); 3],
     output: usize,
 }
 
 impl<'a, const N: usize> System<'a, N> {
     fn new(job: &'a Job<'a>, index: usize) -> Self {
-        let bands =
-            [&job.lower, &job.diag, &job.upper].map(|band| (band, band.lines.batch.offset(index)));
+        let bands = [&job.lower, &job.diag, &job.upper].map(|band| {
+            let lines = &band.lines;
+            (band, lines.batch.offset(index).wrapping_add(lines.row(0)), lines.row_stride)
+        });
         Self { job, bands, output: job.output.lines.batch.offset(index) }
     }
 
     /// An entry that is no corner.
     #[inline(always)]
     fn entry(&self, band: usize, row: usize) -> Wide<N> {
-        let (operand, start) = self.bands[band];
+        let (operand, start, stride) = self.bands[band];
         // SAFETY: the entry exists, and `N` is 2 only if the extra buffer holds three directions.
-        let mut values = [unsafe { operand.get(start + operand.lines.row(row)) }; N];
+        let mut values = [unsafe { operand.get(start.wrapping_add(row.wrapping_mul(stride))) }; N];
         if N == 2 {
             // SAFETY: as above.
             values[N - 1] = unsafe {
@@ -124,11 +133,19 @@ impl<'a, const N: usize> System<'a, N> {
         unsafe { output.stacked(band).set(self.output + output.lines.row(row), value) };
     }
 
-    /// The determinant. `keep` sees each `lead[i]` below it.
-    fn determinant(&self, mut keep: impl FnMut(usize, Wide<N>)) -> Wide<N> {
-        let (mut before, mut lead) = (Wide::constant(0.0), Wide::constant(1.0));
-        let mut row = 0;
-        while row < self.job.problem.rows {
+    /// The last two leading minors of so many rows. `keep` sees each `lead[i]` below the last.
+    fn minors(&self, rows: usize, keep: impl FnMut(usize, Wide<N>)) -> [Wide<N>; 2] {
+        self.resume(0..rows, [0.0, 1.0].map(Wide::constant), keep)
+    }
+
+    /// The same, from the minors above these rows.
+    fn resume(
+        &self,
+        Range { start: mut row, end }: Range<usize>,
+        [mut before, mut lead]: [Wide<N>; 2],
+        mut keep: impl FnMut(usize, Wide<N>),
+    ) -> [Wide<N>; 2] {
+        while row < end {
             keep(row, lead);
             let mut next = self.entry(1, row) * lead;
             if row > 0 {
@@ -140,16 +157,16 @@ impl<'a, const N: usize> System<'a, N> {
                 let (pair, keep) =
                     ([before.values[0], lead.values[0]], |row, own| keep(row, wide(own)));
                 let pair = match self.job.diag.element {
-                    Element::F64 => self.advance::<f64, true>(&mut row, pair, keep),
-                    Element::F32 => self.advance::<f32, true>(&mut row, pair, keep),
+                    Element::F64 => self.advance::<f64, true>(&mut row, end, pair, keep),
+                    Element::F32 => self.advance::<f32, true>(&mut row, end, pair, keep),
                     Element::F16 | Element::BF16 => {
-                        self.advance::<f32, false>(&mut row, pair, keep)
+                        self.advance::<f32, false>(&mut row, end, pair, keep)
                     }
                 };
                 [before, lead] = pair.map(wide);
             }
         }
-        lead
+        [before, lead]
     }
 
     /// The same steps in plain numbers, for as long as they stay moderate. A term that underflows is then
@@ -158,22 +175,18 @@ impl<'a, const N: usize> System<'a, N> {
     fn advance<T: Float, const NATIVE: bool>(
         &self,
         row: &mut usize,
+        end: usize,
         [mut before, mut lead]: [f64; 2],
         mut keep: impl FnMut(usize, f64),
     ) -> [f64; 2] {
-        let bands = self.bands.map(|(band, start)| {
-            (
-                band.assuming::<T, NATIVE>(),
-                start.wrapping_add(band.lines.row(0)),
-                band.lines.row_stride,
-            )
-        });
+        let bands =
+            self.bands.map(|(band, start, stride)| (band.assuming::<T, NATIVE>(), start, stride));
         let entry = |band: usize, row: usize| {
             let (numbers, start, stride) = bands[band];
             // SAFETY: it is no corner, since the first row is done.
-            unsafe { numbers.get::<f64>(start.wrapping_add(row * stride)) }
+            unsafe { numbers.get::<f64>(start.wrapping_add(row.wrapping_mul(stride))) }
         };
-        for at in *row..self.job.problem.rows {
+        for at in *row..end {
             let next = entry(1, at) * lead - entry(0, at) * entry(2, at - 1) * before;
             if !(1.0 / STEP..=STEP).contains(&next.abs()) {
                 break;
@@ -186,7 +199,7 @@ impl<'a, const N: usize> System<'a, N> {
 
     fn differentiate(&self, leads: &mut [MaybeUninit<Wide<N>>]) {
         let rows = self.job.problem.rows;
-        let mut determinant = self.determinant(|row, lead| _ = leads[row].write(lead));
+        let [_, mut determinant] = self.minors(rows, |row, lead| _ = leads[row].write(lead));
         if !determinant.values[0].is_finite() {
             determinant.values[0] = f64::NAN;
         }
@@ -215,6 +228,38 @@ impl<'a, const N: usize> System<'a, N> {
     }
 }
 
+impl System<'_, 1> {
+    /// The same matrix, with its rows and columns in the opposite order.
+    fn reversed(&self) -> Self {
+        let last = self.job.problem.rows - 1;
+        let bands = [2, 1, 0].map(|band| {
+            let (operand, start, stride) = self.bands[band];
+            (operand, start.wrapping_add(last * stride), stride.wrapping_neg())
+        });
+        Self { bands, ..*self }
+    }
+
+    fn determinant(&self) -> Wide<1> {
+        let (rows, half) = (self.job.problem.rows, self.job.problem.rows / 2);
+        if rows < LONG {
+            return self.minors(rows, |_, _| {})[1];
+        }
+        let (ends, found) =
+            ([(self, half), (&self.reversed(), rows - half)], [(); 2].map(|()| OnceLock::new()));
+        let workers = parallel::workers(2, half * ROW_COST[0]).div_ceil(self.job.problem.count);
+        parallel::for_ranges::<()>(2, workers, &mut [], 0, &|sides, _| {
+            sides.for_each(|at| _ = found[at].set(ends[at].0.minors(ends[at].1, |_, _| {})));
+        });
+        let [[before, lead], [after, trail]] = found.map(|own| *own.wait());
+        let coupling = self.entry(0, half) * self.entry(2, half - 1);
+        let whole = lead * trail - coupling * before * after;
+        if whole.ratio(lead * trail).abs() > REMAINING {
+            return whole;
+        }
+        self.resume(half..rows, [before, lead], |_, _| {})[1]
+    }
+}
+
 pub(super) fn run(op: &'static str, job: &Job) -> Result<()> {
     let _span =
         spans::tridiagonal((op, job.routine), job.problem, job.diag.element, "cpu", &"minors")
@@ -234,7 +279,7 @@ pub(super) fn run(op: &'static str, job: &Job) -> Result<()> {
 }
 
 fn measure(job: &Job, index: usize) {
-    let Wide { values: [value], steps } = System::new(job, index).determinant(|_, _| {});
+    let Wide { values: [value], steps } = System::new(job, index).determinant();
     let (log, sign) = match value {
         0.0 => (f64::NEG_INFINITY, 0.0),
         _ if !value.is_finite() => (f64::NAN, f64::NAN),
