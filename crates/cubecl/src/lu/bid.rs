@@ -64,7 +64,7 @@ impl Search {
             best =
                 select(bid.high < 0, 0, word(bid.high, bid.tag & comptime![team.origin()], team));
         }
-        if comptime![team.parts() > 1] && lane % team.lanes == 0 {
+        if comptime![team.parts() > 1] && lane.is_multiple_of(team.lanes) {
             self.claims[claim(UNIT_POS_X as usize, k, Field::Word, team)] = best;
         }
         row_of(best, team)

@@ -9,7 +9,14 @@ use super::launch::{Launch, specialised};
 use super::tuning::*;
 use crate::runtime::{Grid, Limits};
 
-/// The shape of the on-chip kernel's work; `dense/team.cuh` explains the terms.
+// The most bytes of the small members of `Shared` in `lu/on_chip.cu`, which asserts that it fits.
+const PLACE: usize = 16;
+const ALPHA: usize = 8;
+const BID: usize = 16;
+/// For the members' alignment, and for the tiles that a task does not use.
+const PADDING: usize = 48;
+
+/// The shape of the on-chip kernel's work; `lu/team.cuh` explains the terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Team {
     group: usize,
@@ -101,11 +108,10 @@ impl Team {
             false => Tile::padded(n, sides, group, element),
         };
         let side_tiles = usize::from(job.sides() > 0) + usize::from(job.x.is_some());
-        let tile_bytes = |tile: Tile| {
-            ((WARP / group).max(1) * tile.stride * element.bytes()).next_multiple_of(16)
-        };
-        // The rest of `Shared`: a place, an alpha and records a slot, two bids a warp, and padding.
-        let rest = (WARP / group).max(1) * (24 + 4 * (m | 1)) + 32 * group.div_ceil(WARP) + 48;
+        let (slots, warps) = ((WARP / group).max(1), group.div_ceil(WARP));
+        let tile_bytes = |tile: Tile| (slots * tile.stride * element.bytes()).next_multiple_of(16);
+        let records = (m | 1) * size_of::<u32>();
+        let rest = slots * (PLACE + ALPHA + records) + 2 * warps * BID + PADDING;
         let bytes =
             tile_bytes(matrix) + side_tiles * tile_bytes(sides_tile) + rest.next_multiple_of(16);
         Self { group, sides, matrix, sides_tile, bytes }
