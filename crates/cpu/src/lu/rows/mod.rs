@@ -101,12 +101,6 @@ fn crout<V: Vector>(
             );
         }
         let swaps = panel::factor::<V>(columns, pitch, width, pivoting);
-        for k in start..end {
-            Rows::<V>::set_pivot(&mut pivots[k], 0, start + swaps[k - start]);
-            swap(a, k, start + swaps[k - start]);
-        }
-
-        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), a.cols);
         // SAFETY: as above.
         unsafe {
             transpose::<V>(
@@ -115,6 +109,15 @@ fn crout<V: Vector>(
                 width,
                 height,
             );
+        }
+        for k in start..end {
+            Rows::<V>::set_pivot(&mut pivots[k], 0, start + swaps[k - start]);
+            swap(a, k, start + swaps[k - start]);
+        }
+
+        let whole = Strided::rows(a.data.as_mut_ptr().cast::<V::Lane>(), a.cols);
+        // SAFETY: as above.
+        unsafe {
             // U12 = L11⁻¹ (A12 - L10 U02).
             if end < n {
                 sweep::<V>(
@@ -240,5 +243,59 @@ impl<V: Vector> Regime for Rows<V> {
         unsafe {
             transpose::<V>((from.data.as_ptr().cast(), n), (to.data.as_mut_ptr().cast(), n), n, n)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use num_traits::AsPrimitive;
+
+    use super::*;
+    use crate::simd::{Float, Routine, dispatch};
+
+    /// The bits of the packed factors, with one NaN for all, and then the pivots.
+    fn factored<R: Regime>(entries: &[f64], [m, n]: [usize; 2], pivoting: Pivoting) -> Vec<u64> {
+        let mut a: Vec<_> = entries.iter().map(|&x| R::Entry::of(x)).collect();
+        let [mut pivots, mut spare] =
+            [m.min(n), panel_len::<R::Wide>(m, n)].map(|len| vec![R::Entry::zero(); len]);
+        let tile = &mut Tile::new(&mut a, m, n);
+        R::factor(tile, &mut pivots, pivoting, &mut spare, &mut Ahead::nothing());
+        let bits = |x: f64| if x.is_nan() { u64::MAX } else { x.to_bits() };
+        let packed = a.iter().map(|x| bits(x.lanes()[0].as_()));
+        packed.chain(pivots.iter().map(|stored| R::pivot(stored, 0) as u64)).collect()
+    }
+
+    struct Check;
+
+    impl<T: Float> Routine<T> for Check {
+        type Output = ();
+        fn run<V: Vector<Lane = T>>(self) {
+            let families: [fn(f64) -> f64; 6] = [
+                |x| x,
+                f64::signum,
+                |x| (1.3 * x).trunc(),
+                |x| (1.01 * x).trunc(),
+                |x| if x.abs() < 0.002 { f64::NAN } else { (2.0 * x).round() },
+                |x| if x.abs() < 0.004 { x * f64::INFINITY } else { (2.0 * x).trunc() },
+            ];
+            let shapes = [[3, 3], [8, 8], [5, 21], [19, 19], [64, 33], [65, 17], [200, 35]];
+            for (seed, shape @ [m, n]) in shapes.into_iter().cycle().take(56).enumerate() {
+                for (at, family) in families.iter().enumerate() {
+                    let noise = |i: usize| (((i + seed) * (i + 7)) as f64).sin();
+                    let entries: Vec<_> = (0..m * n).map(noise).map(family).collect();
+                    for pivoting in [Pivoting::Partial, Pivoting::None] {
+                        let expected = factored::<Lanes<V>>(&entries, shape, pivoting);
+                        let got = factored::<Rows<V>>(&entries, shape, pivoting);
+                        assert!(got == expected, "family {at}, {m}×{n}, {pivoting:?}");
+                    }
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn panels_break_ties_and_spread_nan_as_the_textbook_loops_do() {
+        dispatch::<f32, _>(Check);
+        dispatch::<f64, _>(Check);
     }
 }
