@@ -19,6 +19,7 @@ check_everywhere!(
     a_healthy_diagonal_does_not_hide_a_lost_rank,
     a_long_line_keeps_its_intercept_and_shares_a_repeated_column,
     a_bad_item_is_nan_and_leaves_the_others_their_bits,
+    each_right_side_has_its_own_scale_and_faults_in_any_batch,
     a_system_without_equations_has_zeros,
 );
 
@@ -249,6 +250,30 @@ fn a_bad_item_is_nan_and_leaves_the_others_their_bits(subject: &impl Subject) ->
             ensure!(at % 3 != 0 || expected.iter().all(|x| x.is_finite()));
             near(own, &expected, 0.0)?;
         }
+    }
+    Ok(())
+}
+
+fn each_right_side_has_its_own_scale_and_faults_in_any_batch(subject: &impl Subject) -> Result<()> {
+    const SCALES: [f64; 5] = [1.0, 1e-24, 1e24, f64::NAN, f64::INFINITY];
+    for [m, n] in [[5, 3], [7, 5], [20, 18]] {
+        let rng = &mut generator(m);
+        let (u, v, x) = (basis(rng, m, n), basis(rng, n, n), random(rng, n, 1));
+        let a = composed(&u, |j| 1.0 + j as f64 / n as f64, &v);
+        let met = a.times(&x);
+        let b = Matrix::from_fn(m, SCALES.len(), |i, j| match SCALES[j] {
+            bad if !bad.is_finite() && i != 1 => 1.0,
+            scale => scale * met.data[i],
+        });
+        let among =
+            |count| solved(subject, &vec![a.clone(); count], &vec![b.clone(); count], DType::F32);
+        let alone = among(1)?;
+        let unscaled: Vec<_> =
+            alone.iter().zip(SCALES.iter().cycle()).map(|(x, by)| x / by).collect();
+        let expected = x.data.iter().flat_map(|&x| [x, x, x, f64::NAN, f64::NAN]);
+        near(&unscaled, &expected.collect::<Vec<_>>(), 1e-5)?;
+        ensure!(alone.chunks(SCALES.len()).all(|row| row[3].is_nan() && row[4].is_nan()));
+        near(&among(65)?, &alone.repeat(65), 0.0)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use batchlin_core::find_kernel;
 use batchlin_core::ops::banded::BandedCall;
 use batchlin_core::ops::cholesky::CholeskyCall;
 use batchlin_core::ops::lu::LuCall;
-use batchlin_core::ops::orthogonal::OrthogonalCall;
+use batchlin_core::ops::orthogonal::{OrthogonalCall, Projection};
 use batchlin_core::ops::pivots::Pivots;
 use batchlin_core::ops::product::ProductCall;
 use batchlin_core::ops::tridiagonal::TridiagonalCall;
@@ -27,6 +27,7 @@ pub fn kernel(op: &dyn Any) -> Option<&dyn Kernel> {
             TridiagonalCall,
             BandedCall,
             OrthogonalCall,
+            Projection,
             WeighCall
         ]
     )

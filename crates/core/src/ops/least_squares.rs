@@ -38,7 +38,7 @@ impl LeastSquares {
     /// The last step of the solution, for constants. A tall `A` is `Q R`, and a wide one `Rᵀ Qᵀ`.
     fn solution<T: Tensor>(&self, a: &T, b: Option<T>) -> Outcome<T, Product<T>> {
         let ((_, m, n), full) =
-            (split(a.dims()), FullRank::new(self.name, self.rtol, self.dims.clone()));
+            (split(a.dims()), FullRank::new(self.name, self.rtol, a.dims(), self.dims.clone()));
         if let (Some(b), true) = (&b, m >= n) {
             let batch = split(&self.dims).0;
             let (a, b) = (a.walkable(batch, 2)?, b.walkable(batch, 2)?);

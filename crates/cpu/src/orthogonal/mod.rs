@@ -11,14 +11,15 @@ mod work;
 
 use std::ops::Range;
 
-use batchlin_core::ops::orthogonal::{OrthogonalCall, Problem, Task};
-use batchlin_core::{Element, Result, Slots, View, filled, slots, spans};
+use batchlin_core::ops::orthogonal::{OrthogonalCall, Problem, Projection, Task};
+use batchlin_core::{Element, Matrices, Result, Slots, View, filled, slots, spans};
 
 use self::householder::Reflections;
 use self::work::{Call, Work};
 use crate::pages::{for_ranges_zeroed, with_workspace};
 use crate::parallel;
 use crate::simd::{self, Float, Routine, Vector, dispatch};
+use crate::storage::Input;
 use crate::tensors::{Kernel, Owned, Slice, set_lens};
 
 /// The rows up to which QR stays whole. Blocks of rows would double the work of four rows a column.
@@ -31,6 +32,10 @@ enum Path {
     Large,
 }
 
+fn is_large([m, n]: [usize; 2]) -> bool {
+    m.min(n) > 128 || m * n > 1 << 16
+}
+
 /// About the cycles that a unit of work takes.
 fn cost(problem: &Problem, lanes: usize) -> usize {
     let [m, n] = problem.dims();
@@ -41,7 +46,7 @@ fn cost(problem: &Problem, lanes: usize) -> usize {
 impl Path {
     fn of(problem: &Problem) -> Self {
         let [m, n] = problem.dims();
-        if m.min(n) > 128 || m * n > 1 << 16 {
+        if is_large([m, n]) {
             return Self::Large;
         }
         // A tile takes as long as this many matrices alone, whose loops fill vectors as they grow.
@@ -65,21 +70,47 @@ impl Kernel for OrthogonalCall {
 
     fn run(&self, views: Slots<View>, [a, ..]: Slots<Slice>) -> Result<Slots<Owned>> {
         let problem = &self.problem(views);
-        let (lens, compute) = (problem.output_lens(), problem.compute());
-        let [left, values, right] =
-            lens.map(|len| len.map(|len| Owned::room(problem.op, compute, len)).transpose());
-        let mut owned = [left?, values?, right?];
-        let outputs = owned.each_mut().map(|room| room.as_mut().map(Owned::output));
-        let call = &Call { problem, a: filled(a).floats(), outputs };
-        match compute {
-            _ if problem.is_empty() => {}
-            Element::F64 => run::<f64>(call)?,
-            Element::F16 | Element::BF16 | Element::F32 => run::<f32>(call)?,
-        }
-        // SAFETY: the run has written all of each output.
-        unsafe { set_lens(&mut owned, &lens) };
-        Ok(slots(owned))
+        factor(problem, filled(a).floats(), None, problem.output_lens()).map(slots)
     }
+}
+
+impl Kernel for Projection {
+    /// Many right sides are quicker as a product with `Q`.
+    fn is_served(&self) -> bool {
+        let [m, n, sides] = self.sizes();
+        !self.is_shared && m <= ROWS && !is_large([m, n]) && sides <= n
+    }
+
+    fn run(&self, views: Slots<View>, [a, b, ..]: Slots<Slice>) -> Result<Slots<Owned>> {
+        let ((problem, layout), [_, n, sides]) = (&self.problem(views), self.sizes());
+        let lens = [Some(sides), None, Some(n)].map(|cols| Some(problem.count() * n * cols?));
+        let sides = Some((filled(b).floats(), layout));
+        let [c, _, r] = factor(problem, filled(a).floats(), sides, lens)?;
+        Ok(slots([c, r]))
+    }
+}
+
+/// The outputs of a [`Call`], which have these lengths.
+fn factor(
+    problem: &Problem,
+    a: Input,
+    sides: Option<(Input, &Matrices)>,
+    lens: [Option<usize>; 3],
+) -> Result<[Option<Owned>; 3]> {
+    let compute = problem.compute();
+    let [left, values, right] =
+        lens.map(|len| len.map(|len| Owned::room(problem.op, compute, len)).transpose());
+    let mut owned = [left?, values?, right?];
+    let outputs = owned.each_mut().map(|room| room.as_mut().map(Owned::output));
+    let call = &Call { problem, a, sides, outputs };
+    match compute {
+        _ if problem.is_empty() => {}
+        Element::F64 => run::<f64>(call)?,
+        Element::F16 | Element::BF16 | Element::F32 => run::<f32>(call)?,
+    }
+    // SAFETY: the run has written all of each output.
+    unsafe { set_lens(&mut owned, &lens) };
+    Ok(owned)
 }
 
 struct Piece<'a> {
@@ -100,11 +131,9 @@ impl<T: large::Scalar> Routine<T> for Piece<'_> {
         // SAFETY: each unit is given to one piece.
         unsafe {
             match path {
-                Path::Lanes => Work::<V>::new(call.problem, own).run(call, units, &mut Reflections),
-                Path::Alone => {
-                    Work::<V::Single>::new(call.problem, own).run(call, units, &mut Reflections)
-                }
-                Path::Large => Work::<V::Single>::new(call.problem, own).run(
+                Path::Lanes => Work::<V>::new(call, own).run(call, units, &mut Reflections),
+                Path::Alone => Work::<V::Single>::new(call, own).run(call, units, &mut Reflections),
+                Path::Large => Work::<V::Single>::new(call, own).run(
                     call,
                     units,
                     &mut large::Faer::new(call.problem, rest),
@@ -121,7 +150,7 @@ fn run<T: large::Scalar + Float>(call: &Call) -> Result<()> {
     let units = problem.count().div_ceil(lanes);
     let workers =
         if large::is_shared(problem) { 1 } else { parallel::workers(units, cost(problem, lanes)) };
-    let own_bytes = work::scratch_bytes(problem, lanes * size_of::<T>());
+    let own_bytes = work::scratch_bytes(call, lanes * size_of::<T>());
     let bytes = own_bytes.saturating_add(if path == Path::Large {
         large::scratch_bytes::<T>(problem)
     } else {

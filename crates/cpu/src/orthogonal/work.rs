@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use batchlin_core::Real;
 use batchlin_core::ops::orthogonal::{self, Problem, Task};
+use batchlin_core::{Matrices, Real};
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_traits::{AsPrimitive, Float as _};
 
@@ -18,13 +18,22 @@ use crate::tile::transfer::{read_lanes, write_lanes};
 pub(super) struct Call<'a> {
     pub problem: &'a Problem,
     pub a: Input<'a>,
+    /// Further columns `B` of a QR, no more than it has. Its first output is then `Qᵀ B`, and not `Q`.
+    pub sides: Option<(Input<'a>, &'a Matrices)>,
     pub outputs: [Option<Output<'a>>; 3],
+}
+
+impl Call<'_> {
+    fn columns(&self) -> usize {
+        self.problem.dims()[1] + self.sides.map_or(0, |(_, layout)| layout.cols)
+    }
 }
 
 /// The matrices are column-major, so that each vector is contiguous.
 pub(super) struct Work<'a, V> {
     pub task: Task,
     pub vectors: bool,
+    /// With the columns of any sides.
     pub dims: [usize; 2],
     /// The scaled matrix, and one column more. It ends as `V`, or from its second column as `Q` or `U`.
     pub x: &'a mut [V],
@@ -55,14 +64,14 @@ pub(super) trait Method<V> {
     fn diagonalize(&mut self, work: &mut Work<V>);
 }
 
-fn scratch_lens(problem: &Problem) -> [usize; 7] {
-    let [m, n] = problem.dims();
-    let (k, second) = (m.min(n), if problem.task == Task::Svd { n * n } else { 0 });
-    [m * (n + 1), second, k, k, 2 * k, m * n, n]
+fn scratch_lens(call: &Call) -> [usize; 7] {
+    let ([m, n], columns) = (call.problem.dims(), call.columns());
+    let (k, second) = (m.min(n), if call.problem.task == Task::Svd { n * n } else { 0 });
+    [m * (columns + 1), second, k, k, 2 * k, m * n, columns]
 }
 
-pub(super) fn scratch_bytes(problem: &Problem, vector_bytes: usize) -> usize {
-    scratch::bytes::<u8>(&scratch_lens(problem).map(|len| len.saturating_mul(vector_bytes)))
+pub(super) fn scratch_bytes(call: &Call, vector_bytes: usize) -> usize {
+    scratch::bytes::<u8>(&scratch_lens(call).map(|len| len.saturating_mul(vector_bytes)))
 }
 
 /// `2^exponent`.
@@ -109,13 +118,13 @@ fn turn<V: Vector>(from: &[V], [pitch, len]: [usize; 2], to: &mut [V], lines: us
 }
 
 impl<'a, V: Vector> Work<'a, V> {
-    pub fn new(problem: &Problem, scratch: &'a mut [u8]) -> Self {
-        let [x, y, d, e, gains, tile, scales] = carve(scratch, scratch_lens(problem));
-        let (&Problem { task, vectors, .. }, zero) = (problem, V::zero());
+    pub fn new(call: &Call, scratch: &'a mut [u8]) -> Self {
+        let [x, y, d, e, gains, tile, scales] = carve(scratch, scratch_lens(call));
+        let (&Problem { task, vectors, .. }, zero) = (call.problem, V::zero());
         Self {
             task,
             vectors,
-            dims: problem.dims(),
+            dims: [call.problem.dims()[0], call.columns()],
             x,
             y,
             d,
@@ -128,26 +137,31 @@ impl<'a, V: Vector> Work<'a, V> {
         }
     }
 
-    /// Moves the tile to `x`. An item that is not finite becomes zeros.
+    /// Reads `items` into the columns of `x` from `first` on. An item that is not finite becomes zeros,
+    /// but of its sides only the column that is not, whose scale is then infinite.
     #[inline(always)]
-    fn scale(&mut self) {
-        let [m, n] = self.dims;
-        (self.largest, self.poison) = (V::zero(), V::zero());
-        self.scales.fill(V::zero());
-        for row in self.tile.chunks_exact(n) {
-            for (largest, &entry) in self.scales.iter_mut().zip(row) {
+    fn read(&mut self, (input, layout): (Input, &Matrices), items: &Range<usize>, first: usize) {
+        let (m, n) = (layout.rows, layout.cols);
+        let (tile, scales) = (&mut self.tile[..m * n], &mut self.scales[first..first + n]);
+        tile[..if items.len() < V::LANES { m * n } else { 0 }].fill(V::zero());
+        read_lanes(input, layout, items, &mut Tile::new(tile, m, n));
+        scales.fill(V::zero());
+        for row in tile.chunks_exact(n) {
+            for (largest, &entry) in scales.iter_mut().zip(row) {
                 *largest = entry.mul_add(V::zero(), larger(entry.abs(), *largest));
             }
         }
-        for &largest in self.scales.iter() {
-            self.largest = larger(largest, self.largest);
-            self.poison = largest.mul_add(V::zero(), self.poison);
+        let (mut overall, mut poison) = (V::zero(), V::zero());
+        for &largest in scales.iter() {
+            overall = larger(largest, overall);
+            poison = largest.mul_add(V::zero(), poison);
         }
-        turn(self.tile, [n, n], self.x, m);
-        let (is_finite, is_eigh) = (self.poison.eq(V::zero()), self.task == Task::Eigh);
-        let columns = self.x.chunks_exact_mut(m).zip(self.tile.chunks_exact(m));
-        for ((column, mirror), own) in columns.zip(self.scales.iter_mut()) {
-            *own = unit(if self.task == Task::Qr { *own } else { self.largest });
+        let (x, is_eigh) = (&mut self.x[first * m..], self.task == Task::Eigh);
+        turn(tile, [n, n], x, m);
+        let columns = x.chunks_exact_mut(m).zip(tile.chunks_exact(m));
+        for ((column, mirror), own) in columns.zip(scales.iter_mut()) {
+            let is_finite = if first == 0 { poison.eq(poison) } else { own.eq(*own) };
+            *own = unit(if self.task == Task::Qr { *own } else { overall });
             let scale = V::of(1.0) / *own;
             for (entry, &mirror) in column.iter_mut().zip(mirror) {
                 let own = *entry * scale;
@@ -155,23 +169,29 @@ impl<'a, V: Vector> Work<'a, V> {
                 *entry = V::select(is_finite, own, V::zero());
             }
         }
-        self.largest = self.largest / self.scales[0];
+        if first == 0 {
+            (self.largest, self.poison) = (overall / scales[0], poison);
+        }
     }
 
-    /// `R` with a diagonal that is not negative. Adding the poison also leaves no negative zero, whose
-    /// sign could tell of the steps that other lanes took.
+    /// Some `columns` of `R`, whose diagonal is not negative. Adding the poison also leaves no negative
+    /// zero, whose sign could tell of the steps that other lanes took.
     #[inline(always)]
-    fn triangle(&mut self) {
-        let [m, n] = self.dims;
-        let poison = self.poison;
-        turn(self.x, [m, self.d.len()], self.tile, n);
+    fn triangle(&mut self, columns: Range<usize>) -> &[V] {
+        let ([m, _], n, poison) = (self.dims, columns.len(), self.poison);
+        turn(&self.x[columns.start * m..], [m, self.d.len()], self.tile, n);
         for (i, (row, &diagonal)) in self.tile.chunks_exact_mut(n).zip(self.d.iter()).enumerate() {
-            row[..i].fill(poison);
-            row[i] = diagonal;
-            for (entry, &scale) in row[i..].iter_mut().zip(&self.scales[i..]) {
+            let left = i.saturating_sub(columns.start);
+            row[..left].fill(poison);
+            if columns.contains(&i) {
+                row[left] = diagonal;
+            }
+            for (entry, &scale) in row[left..].iter_mut().zip(&self.scales[columns.start + left..])
+            {
                 *entry = *entry * sign(diagonal) * scale + poison;
             }
         }
+        &self.tile[..self.d.len() * n]
     }
 
     #[inline(always)]
@@ -250,7 +270,7 @@ impl<'a, V: Vector> Work<'a, V> {
     /// # Safety
     /// No other thread has any of these tiles' worth of items.
     pub unsafe fn run(&mut self, call: &Call, groups: Range<usize>, method: &mut dyn Method<V>) {
-        let ([m, n], k, count) = (self.dims, self.d.len(), call.problem.count());
+        let ([m, n], k, count) = (call.problem.dims(), self.d.len(), call.problem.count());
         V::vectorize(
             #[inline(always)]
             || {
@@ -261,18 +281,17 @@ impl<'a, V: Vector> Work<'a, V> {
                         call.outputs[at]
                             .inspect(|&output| unsafe { write_lanes(tile, output, items) });
                     };
-                    self.tile[..if items.len() < V::LANES { m * n } else { 0 }].fill(V::zero());
-                    read_lanes(
-                        call.a,
-                        &call.problem.a.layout,
-                        items,
-                        &mut Tile::new(self.tile, m, n),
-                    );
-                    self.scale();
+                    let operands = [Some((call.a, &call.problem.a.layout)), call.sides];
+                    for (operand, first) in operands.into_iter().flatten().zip([0, n]) {
+                        self.read(operand, items, first);
+                    }
                     if self.task == Task::Qr {
                         method.triangulate(self);
-                        self.triangle();
-                        write(2, &self.tile[..k * n]);
+                        write(2, self.triangle(0..n));
+                        if call.sides.is_some() {
+                            write(0, self.triangle(n..call.columns()));
+                            continue;
+                        }
                         method.expand(self);
                         self.basis();
                         write(0, &self.tile[..m * k]);

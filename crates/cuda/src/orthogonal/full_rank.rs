@@ -55,7 +55,10 @@ pub(super) unsafe fn queue(
 
 impl Kernel for FullRank {
     fn run(&self, stream: &CudaStream, views: Slots<View>, memory: &mut dyn Memory) -> Result<()> {
-        let Some((problem, sides)) = &self.problem(views) else { return Ok(()) };
+        if self.projection.is_shared {
+            return Ok(());
+        }
+        let (problem, sides) = &self.projection.problem(views);
         let Some(columns) = choose(problem, sides.cols, &Limits::of(stream.context())?) else {
             return Ok(());
         };

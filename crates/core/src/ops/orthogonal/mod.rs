@@ -3,9 +3,11 @@
 mod call;
 mod handle;
 mod problem;
+mod projection;
 mod shapes;
 
 pub use call::OrthogonalCall;
 pub(crate) use call::factors;
 pub use handle::{eigh, eigvalsh, qr, svd, svdvals};
 pub use problem::{Problem, Range, STALL, Task, sweeps};
+pub use projection::Projection;
