@@ -197,6 +197,8 @@ fn whole_numbers_are_multiplied_exactly(subject: &impl Subject) -> Result<()> {
         ([1, 17_000, 1], [2, 2]),
         ([2, 40, 50], [2, 40]),
         ([150, 130, 97], [2, 2]),
+        ([16, 16, 1], [2, 5]),
+        ([37, 50, 1], [3, 3]),
     ];
     let (addends, floats) = (
         [None, Some(Addend::Whole), Some(Addend::Row), None, Some(Addend::Column)],

@@ -10,7 +10,7 @@ mod tiles;
 use std::ops::Range;
 
 use batchlin_core::ops::product::{Problem, ProductCall};
-use batchlin_core::{Result, Slots, View, filled, slots, spans};
+use batchlin_core::{Element, Result, Slots, View, filled, slots, spans};
 
 use self::call::{Call, Stage};
 use self::plan::{Plan, suits_lanes};
@@ -51,8 +51,13 @@ impl Kernel for ProductCall {
 /// The same sums, with the longest rows and the fewest steps.
 fn arranged(problem: Problem) -> Problem {
     let problem = problem.deepened().stacked();
-    let [rows, _, cols] = problem.dims();
-    let is_column = cols == 1 && rows > 1 && problem.a.layout.row_stride == 1;
+    let ([rows, depth, cols], a) = (problem.dims(), &problem.a);
+    // A column fills one lane. Turning the matrix costs less than that, if it is read in one stream.
+    let is_worth_turning = a.element == Element::F32
+        && a.layout.col_stride == 1
+        && rows >= 16
+        && (16..=64).contains(&depth);
+    let is_column = cols == 1 && rows > 1 && (a.layout.row_stride == 1 || is_worth_turning);
     if is_column { problem.transposed() } else { problem }
 }
 
