@@ -149,8 +149,10 @@ fn every_rank_gets_the_solution_of_least_norm(subject: &impl Subject) -> Result<
         [40, 150],
         [64, 16],
         [120, 32],
+        [1031, 5],
+        [530, 70],
     ];
-    let shapes = shapes.into_iter().take(if subject.is_thorough() { 12 } else { 5 });
+    let shapes = shapes.into_iter().take(if subject.is_thorough() { shapes.len() } else { 5 });
     each(
         shapes.flat_map(|dims| subject.floats().into_iter().map(move |dtype| (dims, dtype))),
         |([m, n], dtype)| {
@@ -236,7 +238,7 @@ fn a_long_line_keeps_its_intercept_and_shares_a_repeated_column(
 }
 
 fn a_bad_item_is_nan_and_leaves_the_others_their_bits(subject: &impl Subject) -> Result<()> {
-    for [m, n] in [[5, 3], [3, 5]] {
+    for [m, n] in [[5, 3], [3, 5], [601, 3]] {
         let rng = &mut generator(m);
         let (mut a, b) = ([(); 4].map(|()| random(rng, m, n)), [random(rng, m, 2)]);
         (a[1][(1, 2)], a[2][(2, 1)], a[3]) =
@@ -256,7 +258,7 @@ fn a_bad_item_is_nan_and_leaves_the_others_their_bits(subject: &impl Subject) ->
 
 fn each_right_side_has_its_own_scale_and_faults_in_any_batch(subject: &impl Subject) -> Result<()> {
     const SCALES: [f64; 5] = [1.0, 1e-24, 1e24, f64::NAN, f64::INFINITY];
-    for [m, n] in [[5, 3], [7, 5], [20, 18]] {
+    for [m, n] in [[5, 3], [7, 5], [20, 18], [601, 5]] {
         let rng = &mut generator(m);
         let (u, v, x) = (basis(rng, m, n), basis(rng, n, n), random(rng, n, 1));
         let a = composed(&u, |j| 1.0 + j as f64 / n as f64, &v);

@@ -50,8 +50,9 @@ impl Path {
             return Self::Large;
         }
         // A tile takes as long as this many matrices alone, whose loops fill vectors as they grow.
+        // A narrow one spends its time on single numbers, however tall it is.
         let (count, lanes) = (problem.count(), simd::lanes(problem.compute()));
-        let reach = m.min(n) + if problem.task == Task::Qr { m } else { 0 };
+        let reach = m.min(n) + if problem.task == Task::Qr { m.min(6 * n) } else { 0 };
         let (worth, threads) =
             (2 + reach * lanes / 256, parallel::workers(count, cost(problem, 1)));
         let turns = |units: usize| units.div_ceil(threads);
@@ -75,10 +76,9 @@ impl Kernel for OrthogonalCall {
 }
 
 impl Kernel for Projection {
-    /// Many right sides are quicker as a product with `Q`.
     fn is_served(&self) -> bool {
-        let [m, n, sides] = self.sizes();
-        !self.is_shared && m <= ROWS && !is_large([m, n]) && sides <= n
+        let [m, n, _] = self.sizes();
+        self.spares_q() && m <= ROWS && !is_large([m, n])
     }
 
     fn run(&self, views: Slots<View>, [a, b, ..]: Slots<Slice>) -> Result<Slots<Owned>> {

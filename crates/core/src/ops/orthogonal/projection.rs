@@ -2,11 +2,16 @@
 
 use super::call::factors;
 use super::problem::{Problem, Task};
+use super::shapes::{ROWS, blocks};
 use crate::ops::product::Product;
 use crate::shape::split;
 use crate::{
-    Args, Dims, Matrices, Named, Op, Operand, Outcome, Slots, Spec, Tensor, View, filled, slots,
+    Args, Dims, Matrices, Named, Op, Operand, Outcome, Slots, Spec, Tensor, View, call, filled,
+    slots,
 };
+
+/// Wider matrices are factored by blocks of reflections, which form `Q` quickly.
+const MOST_COLUMNS: usize = 128;
 
 /// It takes constants: `A`, which is not wide, and `B` in the type of the arithmetic.
 #[derive(Clone, Debug)]
@@ -30,6 +35,25 @@ impl Projection {
     pub fn sizes(&self) -> [usize; 3] {
         let (_, n, sides) = split(&self.dims);
         [self.rows, n, sides]
+    }
+
+    /// Whether to reflect the right sides themselves. Many of them are quicker as a product with `Q`.
+    pub fn spares_q(&self) -> bool {
+        let [_, n, sides] = self.sizes();
+        !self.is_shared && n <= MOST_COLUMNS && sides <= n
+    }
+
+    /// Each block of rows has its `Qᵢᵀ Bᵢ` and `Rᵢ`. One above another, those have the results of the whole.
+    fn stacked<T: Tensor>(&self, a: &T, b: &T, stacks: usize) -> Outcome<T, Slots<T>> {
+        let ((batch, ..), [m, n, sides]) = (split(&self.dims), self.sizes());
+        let project = |a: T, b: T| {
+            let dims = [a.dims()[0], n, sides].into_iter().collect();
+            call(&Self::new(self.name, a.dims(), dims), slots([Some(&a), Some(&b)]))
+        };
+        let b = b.expanded(&[batch, &[m, sides]].concat())?;
+        let [c, r, ..] = project(blocks(a, stacks)?, blocks(&{ b }, stacks)?)?;
+        let above = |x, cols| T::reshaped(&filled(x), &[batch.iter().product(), stacks * n, cols]);
+        project(above(r, n)?, above(c, sides)?)
     }
 
     /// The QR of arguments that lie there, and the layout of `B`.
@@ -58,6 +82,10 @@ impl Op for Projection {
     }
 
     fn decompose<T: Tensor>(&self, [a, b, ..]: Args<T>) -> Outcome<T, Option<Slots<T>>> {
+        let stacks = self.rows.div_ceil(ROWS.max(4 * self.sizes()[1]));
+        if stacks > 1 && self.spares_q() {
+            return self.stacked(filled(a), filled(b), stacks).map(Some);
+        }
         let (q, r) = factors(self.name, Task::Qr, filled(a), true)?.pair();
         Ok(Some(slots([Product::inner(&{ q }, filled(b)).value()?, r].map(Some))))
     }
