@@ -2,7 +2,7 @@
 //!
 //! A group of units owns one right side, which lies in the result throughout. It takes as many rows
 //! at a time as it has units: each subtracts what is already solved from its row, and then they
-//! finish their block together. For small matrices or many right sides, a single unit takes a few rows at a time.
+//! finish their block together. For small matrices or many right sides, a group is a single unit.
 
 use batchlin_core::ops::lu::Source;
 use batchlin_core::{Matrices, Triangle};
@@ -14,7 +14,7 @@ use super::factors::Factors;
 use crate::launch::{Launcher, UNITS};
 use crate::permutation::{Pivots, permutation};
 use crate::tile::layout::{Strided, Walk, strided, unit_number, walk};
-use crate::tile::number::{Divisor, Specials, quotient, specials};
+use crate::tile::number::{Divisor, Specials, specials};
 
 /// A single unit takes matrices up to this size.
 const ALONE: usize = 16;
@@ -22,9 +22,6 @@ const ALONE: usize = 16;
 const ALONE_WITH_SIDES: (usize, usize) = (128, 16);
 /// And up to this size, if the batch also has so many sides that they fill the device.
 const ALONE_IN_CROWDS: (usize, usize) = (512, 1 << 15);
-
-/// The rows that a single unit takes at a time. They share each solved entry that it reads.
-const HEIGHT: usize = 8;
 
 /// The right sides.
 #[derive(Clone, Copy)]
@@ -223,63 +220,24 @@ fn substitute<F: Float>(
         }
     }
     let mut solved = Shared::<[F]>::new_slice(UNITS);
-    #[unroll]
-    for at in 0..comptime![1 + usize::from(plan.factors)] {
-        let sweep = comptime![[plan.sweep, Sweep { lower: false, unit: !plan.sweep.unit }][at]];
-        if comptime![plan.group > 1] {
-            together::<F>(a, layout, order, x, &mut solved, &column, sweep, plan);
-        } else if column.live {
-            alone::<F>(a, layout, order, x, &column, sweep, plan);
-        }
+    sweep_through::<F>(a, layout, order, x, &mut solved, &column, plan.sweep, plan);
+    if plan.factors {
+        let second = comptime![Sweep { lower: false, unit: !plan.sweep.unit }];
+        sweep_through::<F>(a, layout, order, x, &mut solved, &column, second, plan);
     }
 }
 
-/// Solves with one triangle, by a single unit.
+/// Lets a group see what its units have written to the result.
 #[cube]
-fn alone<F: Float>(
-    a: &[F],
-    layout: &Strided,
-    order: &[u32],
-    x: &mut [F],
-    column: &Column,
-    #[comptime] sweep: Sweep,
-    #[comptime] plan: Plan,
-) {
-    for top in range_stepped(0usize, column.n, HEIGHT) {
-        // Past the end the last row is repeated, and not written.
-        let (mut rows, mut sums) = (Array::<usize>::new(HEIGHT), Array::<F>::new(HEIGHT));
-        #[unroll]
-        for i in 0..HEIGHT {
-            rows[i] = column.row(min(top + i, column.n - 1), sweep);
-            sums[i] = x[column.place(order, rows[i], plan)];
-        }
-        for step in 0..top {
-            let k = column.row(step, sweep);
-            let known = x[column.place(order, k, plan)];
-            #[unroll]
-            for i in 0..HEIGHT {
-                sums[i] = fma(-a[layout.at(column.matrix, rows[i], k)], known, sums[i]);
-            }
-        }
-        #[unroll]
-        for i in 0..HEIGHT {
-            if top + i < column.n {
-                #[unroll]
-                for k in 0..i {
-                    sums[i] = fma(-a[layout.at(column.matrix, rows[i], rows[k])], sums[k], sums[i]);
-                }
-                if comptime![!sweep.unit] {
-                    sums[i] = quotient::<F>(sums[i], a[layout.at(column.matrix, rows[i], rows[i])]);
-                }
-                x[column.place(order, rows[i], plan)] = sums[i];
-            }
-        }
+fn meet(#[comptime] plan: Plan) {
+    if comptime![plan.group > 1] {
+        sync_storage();
     }
 }
 
-/// The same by a group.
+/// Solves with one triangle.
 #[cube]
-fn together<F: Float>(
+fn sweep_through<F: Float>(
     a: &[F],
     layout: &Strided,
     order: &[u32],
@@ -291,7 +249,7 @@ fn together<F: Float>(
 ) {
     let (n, lane) = (column.n, column.lane);
     for block in range_stepped(0usize, n, plan.group) {
-        sync_storage();
+        meet(plan);
         let active = column.live && block + lane < n;
         let i = column.row(min(block + lane, n - 1), sweep);
         let mut sum = F::new(0.0f32);
@@ -304,15 +262,17 @@ fn together<F: Float>(
         }
         let pivot = if sweep.unit { F::new(1.0f32) } else { a[layout.at(column.matrix, i, i)] };
         let divisor = Divisor::<F>::new(pivot);
-        let first = UNIT_POS_X as usize - lane;
-        for step in block..min(block + plan.group, n) - 1 {
-            if step == block + lane {
-                solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
-            }
-            sync_cube();
-            if step < block + lane {
-                let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
-                sum = fma(-entry, solved[first + step - block], sum);
+        if comptime![plan.group > 1] {
+            let first = UNIT_POS_X as usize - lane;
+            for step in block..min(block + plan.group, n) - 1 {
+                if step == block + lane {
+                    solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
+                }
+                sync_cube();
+                if step < block + lane {
+                    let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
+                    sum = fma(-entry, solved[first + step - block], sum);
+                }
             }
         }
         if active {
