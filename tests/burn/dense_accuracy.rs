@@ -46,7 +46,7 @@ fn factors_are_backward_stable(device: &Device) -> Result<()> {
 
 fn solutions_are_backward_stable(device: &Device) -> Result<()> {
     for precision in precisions(device) {
-        for (n, sides) in [(4, 1), (16, 3), (23, 2), (48, 17), (131, 2)] {
+        for (n, sides) in [(3, 20), (4, 1), (16, 3), (23, 2), (23, 40), (48, 17), (131, 2)] {
             let rng = &mut generator(n);
             let regular = samples(rng, n, n, precision).into_iter().filter(|x| x.info == Some(0));
             let items: Vec<_> = regular.map(|sample| sample.matrix).collect();

@@ -8,7 +8,11 @@ use candle_core::{DType, Device::Cpu};
 use crate::arrays::{bits, from_candle, gradients};
 use crate::kit::{generator, uniform};
 
-on_every_device!(many_threads_get_the_bits_of_one, many_large_inverses_get_the_bits_of_one);
+on_every_device!(
+    many_threads_get_the_bits_of_one,
+    many_large_inverses_get_the_bits_of_one,
+    many_wide_right_sides_get_the_bits_of_one,
+);
 
 fn random<const D: usize>(dims: [usize; D], device: &Device) -> Result<Tensor<D>> {
     from_candle(&uniform(&mut generator(D), &dims, DType::F32, &Cpu)?, device)
@@ -37,6 +41,24 @@ fn many_threads_get_the_bits_of_one(device: &Device) -> Result<()> {
 fn many_large_inverses_get_the_bits_of_one(device: &Device) -> Result<()> {
     let a = random([252, 131, 131], device)?;
     assert_eq!(bits(&a.clone().inv().narrow(0, 251, 1)), bits(&a.narrow(0, 251, 1).inv()));
+    Ok(())
+}
+
+fn many_wide_right_sides_get_the_bits_of_one(device: &Device) -> Result<()> {
+    const COUNT: usize = 2000;
+    let a = random([COUNT, 19, 19], device)?;
+    let both =
+        |a: Tensor<3>, b: Tensor<3>| [a.clone().lu().solve_transposed(b.clone()), a.solve(b)];
+    for cols in [66, 67, 68] {
+        let b = random([COUNT, 19, cols], device)?;
+        let all = both(a.clone(), b.clone());
+        for at in [0, COUNT - 1] {
+            let item = |x: &Tensor<3>| x.clone().narrow(0, at, 1);
+            for (many, one) in all.iter().zip(both(item(&a), item(&b))) {
+                assert_eq!(bits(&item(many)), bits(&one), "item {at} with {cols} sides");
+            }
+        }
+    }
     Ok(())
 }
 

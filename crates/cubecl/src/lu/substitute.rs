@@ -2,7 +2,8 @@
 //!
 //! A group of units owns one right side, which lies in the result throughout. It takes as many rows
 //! at a time as it has units: each subtracts what is already solved from its row, and then they
-//! finish their block together. For small matrices or many right sides, a group is a single unit.
+//! finish their block together. For small matrices or many right sides, a single unit takes a
+//! few rows at a time, of one side or of several.
 
 use batchlin_core::ops::lu::Source;
 use batchlin_core::{Matrices, Triangle};
@@ -14,7 +15,7 @@ use super::factors::Factors;
 use crate::launch::{Launcher, UNITS};
 use crate::permutation::{Pivots, permutation};
 use crate::tile::layout::{Strided, Walk, strided, unit_number, walk};
-use crate::tile::number::{Divisor, Specials, specials};
+use crate::tile::number::{Divisor, Specials, quotient, specials};
 
 /// A single unit takes matrices up to this size.
 const ALONE: usize = 16;
@@ -22,6 +23,11 @@ const ALONE: usize = 16;
 const ALONE_WITH_SIDES: (usize, usize) = (128, 16);
 /// And up to this size, if the batch also has so many sides that they fill the device.
 const ALONE_IN_CROWDS: (usize, usize) = (512, 1 << 15);
+
+/// The most rows that a single unit takes at a time. They share each solved entry that it reads.
+const HEIGHT: usize = 16;
+/// The most right sides that it takes in a crowd. They share each entry of the matrix.
+const WIDTH: usize = 4;
 
 /// The right sides.
 #[derive(Clone, Copy)]
@@ -52,6 +58,9 @@ impl Sweep {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Plan {
     group: usize,
+    /// The rows that a single unit takes at a time, and its right sides, which lie evenly apart.
+    height: usize,
+    width: usize,
     /// The first triangle. Factors have the other one too.
     sweep: Sweep,
     factors: bool,
@@ -83,10 +92,14 @@ pub(super) fn run(
     }
     let triangle = if let Source::Triangle(own) = factors.source { Some(own) } else { None };
     let sweep = Sweep::all(triangle, transposed)[0];
-    let most = if count * cols >= ALONE_IN_CROWDS.1 { ALONE_IN_CROWDS } else { ALONE_WITH_SIDES }.0;
+    let crowds = count * cols / ALONE_IN_CROWDS.1;
+    let most = if crowds > 0 { ALONE_IN_CROWDS } else { ALONE_WITH_SIDES }.0;
     let alone = n <= ALONE || (n <= most && cols >= ALONE_WITH_SIDES.1);
+    let is_wide = alone && crowds >= WIDTH && cols >= WIDTH * ALONE_WITH_SIDES.1;
     let plan = Plan {
         group: if alone { 1 } else { n.next_power_of_two().min(UNITS) },
+        height: if alone { n.next_power_of_two().min(HEIGHT) } else { 1 },
+        width: if is_wide { 1 << (cols | WIDTH).trailing_zeros() } else { 1 },
         sweep,
         factors: factors.source == Source::Factors,
         transposed,
@@ -95,7 +108,7 @@ pub(super) fn run(
     };
     let (order, order_batch) =
         if plan.factors { orders(launcher, factors) } else { (factors.pivots.clone(), Vec::new()) };
-    let (cubes, units) = launcher.spread(count * cols * plan.group);
+    let (cubes, units) = launcher.spread(count * cols / plan.width * plan.group);
     // SAFETY: the operands' spans were checked, the orders hold row numbers, and `x` has its size.
     unsafe {
         substitute::launch_unchecked(
@@ -149,6 +162,8 @@ struct Column {
     order: usize,
     result: usize,
     result_stride: usize,
+    /// The distance to the unit's next column.
+    apart: usize,
 }
 
 #[cube]
@@ -186,18 +201,20 @@ fn substitute<F: Float>(
     #[define(F)] _float: ElemType,
 ) {
     let (side, lane) = (unit_number() / plan.group, unit_number() % plan.group);
-    let (item, col) = (min(side / cols, count - 1), side % cols);
+    let apart = cols / plan.width;
+    let (item, col) = (min(side / apart, count - 1), side % apart);
     let matrix = layout.batch.offset(item);
     let judged = if comptime![plan.sweep.unit && !plan.factors] { 0usize.runtime() } else { n };
     let (first_zero, broken) = health::<F>(a, layout, matrix, judged);
     let column = Column {
-        live: side < count * cols,
+        live: side < count * apart,
         lane,
         n,
         matrix,
         order: order_batch.offset(item),
         result: item * n * cols + col,
         result_stride: cols,
+        apart,
     };
 
     // NaN in every row of the right side stays NaN in every row of the solution.
@@ -209,35 +226,99 @@ fn substitute<F: Float>(
             if comptime![plan.factors && !plan.transposed] {
                 row = order[column.order + i] as usize;
             }
-            let value = if plan.given {
-                b[b_layout.at(own, row, col)]
-            } else if plan.scaled {
-                select(row == col, b[own], F::new(0.0f32))
-            } else {
-                F::cast_from(row == col)
-            };
-            x[column.place(order, i, plan)] = select(hopeless, F::cast_from(specials.nan), value);
+            #[unroll]
+            for j in 0..plan.width {
+                let value = if plan.given {
+                    b[b_layout.at(own, row, col + j * apart)]
+                } else if plan.scaled {
+                    select(row == col + j * apart, b[own], F::new(0.0f32))
+                } else {
+                    F::cast_from(row == col + j * apart)
+                };
+                x[column.place(order, i, plan) + j * apart] =
+                    select(hopeless, F::cast_from(specials.nan), value);
+            }
         }
     }
     let mut solved = Shared::<[F]>::new_slice(UNITS);
-    sweep_through::<F>(a, layout, order, x, &mut solved, &column, plan.sweep, plan);
-    if plan.factors {
-        let second = comptime![Sweep { lower: false, unit: !plan.sweep.unit }];
-        sweep_through::<F>(a, layout, order, x, &mut solved, &column, second, plan);
+    #[unroll]
+    for at in 0..comptime![1 + usize::from(plan.factors)] {
+        let sweep = comptime![[plan.sweep, Sweep { lower: false, unit: !plan.sweep.unit }][at]];
+        if comptime![plan.group > 1] {
+            together::<F>(a, layout, order, x, &mut solved, &column, sweep, plan);
+        } else if column.live {
+            alone::<F>(a, layout, order, x, &column, sweep, plan);
+        }
     }
 }
 
-/// Lets a group see what its units have written to the result.
+/// Solves with one triangle, by a single unit.
 #[cube]
-fn meet(#[comptime] plan: Plan) {
-    if comptime![plan.group > 1] {
-        sync_storage();
+fn alone<F: Float>(
+    a: &[F],
+    layout: &Strided,
+    order: &[u32],
+    x: &mut [F],
+    column: &Column,
+    #[comptime] sweep: Sweep,
+    #[comptime] plan: Plan,
+) {
+    let height = plan.height;
+    let width = plan.width;
+    for top in range_stepped(0usize, column.n, height) {
+        // Past the end the last row is repeated, and not written.
+        let mut rows = Array::<usize>::new(height);
+        let mut sums = Array::<F>::new(comptime![height * width]);
+        #[unroll]
+        for i in 0..height {
+            rows[i] = column.row(min(top + i, column.n - 1), sweep);
+            #[unroll]
+            for j in 0..width {
+                sums[i * width + j] = x[column.place(order, rows[i], plan) + j * column.apart];
+            }
+        }
+        for step in 0..top {
+            let (k, mut known) = (column.row(step, sweep), Array::<F>::new(width));
+            #[unroll]
+            for j in 0..width {
+                known[j] = x[column.place(order, k, plan) + j * column.apart];
+            }
+            #[unroll]
+            for i in 0..height {
+                let entry = a[layout.at(column.matrix, rows[i], k)];
+                #[unroll]
+                for j in 0..width {
+                    sums[i * width + j] = fma(-entry, known[j], sums[i * width + j]);
+                }
+            }
+        }
+        #[unroll]
+        for i in 0..height {
+            if top + i < column.n {
+                #[unroll]
+                for k in 0..i {
+                    let entry = a[layout.at(column.matrix, rows[i], rows[k])];
+                    #[unroll]
+                    for j in 0..width {
+                        sums[i * width + j] = fma(-entry, sums[k * width + j], sums[i * width + j]);
+                    }
+                }
+                #[unroll]
+                for j in 0..width {
+                    if comptime![!sweep.unit] {
+                        let pivot = a[layout.at(column.matrix, rows[i], rows[i])];
+                        sums[i * width + j] = quotient::<F>(sums[i * width + j], pivot);
+                    }
+                    x[column.place(order, rows[i], plan) + j * column.apart] = sums[i * width + j];
+                }
+            }
+        }
     }
 }
 
-/// Solves with one triangle.
+/// The same by a group.
 #[cube]
-fn sweep_through<F: Float>(
+fn together<F: Float>(
     a: &[F],
     layout: &Strided,
     order: &[u32],
@@ -249,7 +330,7 @@ fn sweep_through<F: Float>(
 ) {
     let (n, lane) = (column.n, column.lane);
     for block in range_stepped(0usize, n, plan.group) {
-        meet(plan);
+        sync_storage();
         let active = column.live && block + lane < n;
         let i = column.row(min(block + lane, n - 1), sweep);
         let mut sum = F::new(0.0f32);
@@ -262,17 +343,15 @@ fn sweep_through<F: Float>(
         }
         let pivot = if sweep.unit { F::new(1.0f32) } else { a[layout.at(column.matrix, i, i)] };
         let divisor = Divisor::<F>::new(pivot);
-        if comptime![plan.group > 1] {
-            let first = UNIT_POS_X as usize - lane;
-            for step in block..min(block + plan.group, n) - 1 {
-                if step == block + lane {
-                    solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
-                }
-                sync_cube();
-                if step < block + lane {
-                    let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
-                    sum = fma(-entry, solved[first + step - block], sum);
-                }
+        let first = UNIT_POS_X as usize - lane;
+        for step in block..min(block + plan.group, n) - 1 {
+            if step == block + lane {
+                solved[first + lane] = if sweep.unit { sum } else { divisor.divide(sum) };
+            }
+            sync_cube();
+            if step < block + lane {
+                let entry = a[layout.at(column.matrix, i, column.row(step, sweep))];
+                sum = fma(-entry, solved[first + step - block], sum);
             }
         }
         if active {
