@@ -129,13 +129,16 @@ fn main() -> Result<()> {
             listed.push(format!("{peer} {time:.0}"));
             best = best.min(time);
         }
+        let ratio = |time| if has_peers { format!(" ({:.2})", best / time) } else { String::new() };
         let cells: Vec<_> =
-            runs.iter().map(|run| format!("{:.0} ({:.2})", run.0, best / run.0)).collect();
+            runs.iter().map(|run| format!("{:.0}{}", run.0, ratio(run.0))).collect();
         println!("| {name} | {} | {} |", listed.join(", "), cells.join(" | "));
         logs.iter_mut().zip(runs).for_each(|(log, run)| *log += (best / run.0).ln());
     }
     let means: Vec<_> =
         logs.iter().map(|log| format!("{:.2}", (log / models.len() as f64).exp())).collect();
-    println!("| geometric mean | | {} |", means.join(" | "));
+    if has_peers {
+        println!("| geometric mean | | {} |", means.join(" | "));
+    }
     Ok(())
 }
